@@ -1,0 +1,76 @@
+package clusterreach
+
+import "sort"
+
+// A Finding is one thing worth telling a person, and what to do about it.
+// Its text is a single line that holds no secret and no control character.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Code     Code     `json:"code"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"` // empty if there is nothing to do
+}
+
+// String returns the finding as one line.
+func (f Finding) String() string {
+	s := string(f.Severity) + ": " + f.Message
+	if f.Fix != "" {
+		s += "; " + f.Fix
+	}
+	return s
+}
+
+// A Code names a kind of finding. Codes are stable, so programs may compare
+// them; messages are not.
+type Code string
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities, worst first.
+const (
+	Error   Severity = "error"   // something does not work
+	Warning Severity = "warning" // it works, but not for everyone or not safely
+	Note    Severity = "note"    // a limit of the answer
+)
+
+func (s Severity) rank() int {
+	switch s {
+	case Error:
+		return 0
+	case Warning:
+		return 1
+	default:
+		return 2
+	}
+}
+
+// Findings is a list of findings.
+type Findings []Finding
+
+// HasError reports whether any finding has severity [Error].
+func (fs Findings) HasError() bool {
+	for _, f := range fs {
+		if f.Severity == Error {
+			return true
+		}
+	}
+	return false
+}
+
+// Sorted returns the findings worst first and without repeats. Findings of one
+// severity keep their order.
+func (fs Findings) Sorted() Findings {
+	var sorted Findings
+	seen := make(map[Finding]bool, len(fs))
+	for _, f := range fs {
+		if !seen[f] {
+			seen[f] = true
+			sorted = append(sorted, f)
+		}
+	}
+	sort.SliceStable(sorted, func(i, j int) bool {
+		return sorted[i].Severity.rank() < sorted[j].Severity.rank()
+	})
+	return sorted
+}

@@ -1,0 +1,51 @@
+package proxy
+
+import (
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/clusterreach/clusterreach"
+)
+
+// ForContainer returns e for a container or VM, in which the host's loopback is
+// out of reach. A proxy there is moved to gateway, the name or address at which
+// the container finds its host, such as host.docker.internal. The findings say
+// what was moved.
+func (e Env) ForContainer(gateway string) (Env, clusterreach.Findings, error) {
+	if err := e.err(); err != nil {
+		return Env{}, nil, err
+	}
+	to, ok := parseEntry(unwrap(gateway))
+	if !ok || to.subnet.IsValid() || strings.HasPrefix(to.name, ".") || isLocal(to.String()) {
+		return Env{}, nil, fmt.Errorf("%s is not a name or address at which a container can find its host", quote(gateway))
+	}
+	var findings clusterreach.Findings
+	s := e.settings()
+	for _, value := range []*string{&s.HTTP, &s.HTTPS, &s.All} {
+		p := splitURL(*value)
+		host, port := p.hostPort()
+		if !p.valid() || !isLocal(host) {
+			continue
+		}
+		from := p.host
+		p.host = strings.TrimSuffix(net.JoinHostPort(to.String(), port), ":")
+		*value = p.String()
+		findings = append(findings, clusterreach.Finding{
+			Severity: clusterreach.Note,
+			Code:     "proxy-moved",
+			Message:  fmt.Sprintf("the proxy at %s is %s for the container", from, p.host),
+			Fix:      "make the proxy listen on that address too, not only on loopback",
+		})
+	}
+	return e.with(s), findings.Sorted(), nil
+}
+
+// isLocal reports whether host means the machine that dials it.
+func isLocal(host string) bool {
+	if a, ok := parseAddr(host); ok {
+		return a.IsLoopback() || a.IsUnspecified()
+	}
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+}

@@ -1,0 +1,13 @@
+// Package proxy builds NO_PROXY lists that work for every client, and tells
+// what any client will do with any other.
+//
+// There is no NO_PROXY standard: Go, curl, wget, Python, Ruby and Java each
+// read the variables in their own way. An [Env] is a set of those variables.
+// [Env.Bypass] adds what a [Cluster] needs, [Env.Audit] says what is wrong,
+// [Env.Route] says where one client sends one URL, and [Env.Render] writes the
+// result for a shell, a unit file or a pod.
+//
+// Nothing here reads the process's environment, dials or looks up a name. The
+// package needs only the standard library and [clusterreach.Finding], so that
+// a project that takes no dependencies can copy it.
+package proxy

@@ -1,0 +1,189 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// ErrTooLarge is wrapped by the errors for a value of more than 1 MiB, which
+// is not read, and for a list too long for a process's environment.
+var ErrTooLarge = errors.New("too large")
+
+const maxInput = 1 << 20
+
+// The lower-case names of the proxy variables.
+const (
+	httpProxy  = "http_proxy"
+	httpsProxy = "https_proxy"
+	allProxy   = "all_proxy"
+	noProxy    = "no_proxy"
+
+	// cgiMarker makes some clients distrust HTTP_PROXY, which a request's
+	// Proxy header sets in a CGI program.
+	cgiMarker = "REQUEST_METHOD"
+)
+
+// An Env is the proxy settings of a process environment. It is immutable and
+// safe to share; the zero Env has no proxy. Printing or logging it shows no
+// password.
+type Env struct {
+	// A pointer, so that no formatting verb can reach the passwords.
+	s *state
+}
+
+type state struct {
+	vars  variables
+	err   error // the input was refused
+	views [len(dialects)]struct {
+		once sync.Once
+		view *view
+	}
+}
+
+// FromEnviron returns the settings in environ, a list of "NAME=value" strings
+// such as os.Environ returns. Of a repeated name the last counts, as in
+// os/exec. If a value is over 1 MiB, the methods that read the settings report
+// [ErrTooLarge].
+func FromEnviron(environ []string) Env {
+	var vars variables
+	for _, kv := range environ {
+		name, value, ok := strings.Cut(kv, "=")
+		if ok && isProxyVariable(name) {
+			vars = vars.with(name, value)
+		}
+	}
+	return newEnv(vars)
+}
+
+// Settings are proxy settings from a source other than an environment, such as
+// the "proxies" section of Docker's configuration.
+type Settings struct {
+	HTTP    string // the proxy for http URLs
+	HTTPS   string // the proxy for https URLs
+	All     string // the proxy for both, for the clients that read ALL_PROXY
+	NoProxy string // the hosts to reach directly
+}
+
+// FromSettings returns an Env that has each non-empty setting in both cases.
+func FromSettings(s Settings) Env { return newEnv(s.variables()) }
+
+func (s Settings) variables() variables {
+	var vars variables
+	for _, v := range []variable{{httpProxy, s.HTTP}, {httpsProxy, s.HTTPS}, {allProxy, s.All}, {noProxy, s.NoProxy}} {
+		if v.value != "" {
+			vars = append(vars, variable{strings.ToUpper(v.name), v.value}, v)
+		}
+	}
+	return vars
+}
+
+func newEnv(vars variables) Env {
+	s := &state{vars: vars}
+	for _, v := range vars {
+		if len(v.value) > maxInput {
+			s.err = fmt.Errorf("%s is %w: %d bytes, and the limit is 1 MiB", v.name, ErrTooLarge, len(v.value))
+			break
+		}
+	}
+	return Env{s}
+}
+
+func (e Env) vars() variables {
+	if e.s == nil {
+		return nil
+	}
+	return e.s.vars
+}
+
+func (e Env) err() error {
+	if e.s == nil {
+		return nil
+	}
+	return e.s.err
+}
+
+// Enabled reports whether a proxy is set. NO_PROXY alone sets none.
+func (e Env) Enabled() bool {
+	vars := e.vars()
+	return vars.winner(httpProxy).value != "" || vars.winner(httpsProxy).value != "" || vars.winner(allProxy).value != ""
+}
+
+// NoProxy returns the entries of NO_PROXY, followed by those that only
+// no_proxy has.
+func (e Env) NoProxy() List {
+	var lists []List
+	for _, v := range e.vars().spellings(noProxy) {
+		lists = append(lists, splitList(v.value))
+	}
+	return Merge(lists...)
+}
+
+// settings returns the one value to hand on for each variable.
+func (e Env) settings() Settings {
+	vars := e.vars()
+	return Settings{
+		HTTP:    cleanURL(vars.winner(httpProxy).value),
+		HTTPS:   cleanURL(vars.winner(httpsProxy).value),
+		All:     cleanURL(vars.winner(allProxy).value),
+		NoProxy: e.NoProxy().join(),
+	}
+}
+
+// with returns e with the given proxy variables in place of its own.
+func (e Env) with(s Settings) Env {
+	vars := s.variables()
+	for _, v := range e.vars() {
+		if isJavaVariable(v.name) {
+			vars = append(vars, v)
+		}
+	}
+	return newEnv(vars)
+}
+
+// Environ returns the settings as "NAME=value" strings to hand to another
+// process, passwords included. It returns nil if no proxy is set.
+//
+// Each variable comes in both cases with one value, in the form that the most
+// clients accept: a URL has a scheme and an escaped password, and the list has
+// only commas between its entries. Where the cases named different proxies the
+// upper-case one wins, as it does for kubectl.
+func (e Env) Environ() []string {
+	var environ []string
+	for _, v := range e.handedOn() {
+		environ = append(environ, v.name+"="+v.value)
+	}
+	return environ
+}
+
+func (e Env) handedOn() variables {
+	if !e.Enabled() {
+		return nil
+	}
+	return e.settings().variables()
+}
+
+// Redacted returns the settings of [Env.Environ] with each password replaced
+// by "xxxxx", for a report.
+func (e Env) Redacted() Env {
+	s := e.settings()
+	return FromSettings(Settings{HTTP: redact(s.HTTP), HTTPS: redact(s.HTTPS), All: redact(s.All), NoProxy: e.NoProxy().String()})
+}
+
+// String returns the settings on one line, without passwords.
+func (e Env) String() string {
+	if !e.Enabled() {
+		return "no proxy"
+	}
+	var parts []string
+	for _, v := range e.Redacted().vars() {
+		if v.name == strings.ToUpper(v.name) {
+			parts = append(parts, v.name+"="+v.value)
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// MarshalText returns what String does, so that JSON and slog show the same.
+func (e Env) MarshalText() ([]byte, error) { return []byte(e.String()), nil }

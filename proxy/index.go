@@ -1,0 +1,185 @@
+package proxy
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// An index is a list as one client understands it, arranged so that a lookup
+// costs about the same for 5,000 entries as for one. Lookups return the entry
+// that matched as it was written, or "".
+type index struct {
+	all    string            // an entry that matches every host
+	whole  map[string]string // by the host that they equal
+	tails  map[string]string // by the text that a host ends in
+	ranges []addrRange       // sorted and disjoint once sealed
+	ports  map[string]*index // the entries that hold for one port only
+
+	ragged bool // some tail starts in the middle of a label
+	// lengths has bit n%256 set if a key has n bytes, which spares most lookups
+	// their hashing.
+	lengths [4]uint64
+}
+
+// A position is an address as a number that is cheap to compare.
+type position struct{ family, hi, lo uint64 }
+
+func positionOf(a netip.Addr) position {
+	b := a.As16()
+	p := position{family: 6, hi: binary.BigEndian.Uint64(b[:8]), lo: binary.BigEndian.Uint64(b[8:])}
+	if a.Is4() {
+		p.family = 4
+	}
+	return p
+}
+
+func (p position) less(q position) bool {
+	if p.family != q.family {
+		return p.family < q.family
+	}
+	return p.hi < q.hi || p.hi == q.hi && p.lo < q.lo
+}
+
+type addrRange struct {
+	first  position
+	subnet netip.Prefix
+	entry  string
+}
+
+func (x *index) forPort(port string) *index {
+	if port == "" {
+		return x
+	}
+	if x.ports == nil {
+		x.ports = make(map[string]*index)
+	}
+	if x.ports[port] == nil {
+		x.ports[port] = new(index)
+	}
+	return x.ports[port]
+}
+
+func (x *index) put(m *map[string]string, key, entry string) {
+	if *m == nil {
+		*m = make(map[string]string)
+	}
+	if _, ok := (*m)[key]; !ok && entry != "" {
+		(*m)[key] = entry
+		x.lengths[len(key)>>6&3] |= 1 << (len(key) & 63)
+	}
+}
+
+func (x *index) mayHave(key string) bool { return x.lengths[len(key)>>6&3]&(1<<(len(key)&63)) != 0 }
+
+func (x *index) addWhole(host, entry string) { x.put(&x.whole, host, entry) }
+
+func (x *index) addTail(tail, entry string) {
+	x.put(&x.tails, tail, entry)
+	x.ragged = x.ragged || !strings.HasPrefix(tail, ".")
+}
+
+// addDomain adds a name and its subdomains.
+func (x *index) addDomain(name, entry string) {
+	x.addWhole(name, entry)
+	x.addTail("."+name, entry)
+}
+
+// addName adds "a.com" as a domain, and ".a.com" as its subdomains only.
+func (x *index) addName(name, entry string) {
+	if strings.HasPrefix(name, ".") {
+		x.addTail(name, entry)
+	} else {
+		x.addDomain(name, entry)
+	}
+}
+
+func (x *index) addSubnet(p netip.Prefix, entry string) {
+	if p = p.Masked(); p.IsValid() {
+		x.ranges = append(x.ranges, addrRange{positionOf(p.Addr()), p, entry})
+	}
+}
+
+func (x *index) addAddr(a netip.Addr, entry string) {
+	x.addSubnet(netip.PrefixFrom(a, a.BitLen()), entry)
+}
+
+// seal readies x for lookups. Two subnets are nested or apart, so the
+// outermost ones are disjoint.
+func (x *index) seal() {
+	slices.SortStableFunc(x.ranges, func(a, b addrRange) int { return compareSubnets(a.subnet, b.subnet) })
+	outermost := x.ranges[:0]
+	for _, r := range x.ranges {
+		if n := len(outermost); n == 0 || !outermost[n-1].subnet.Contains(r.subnet.Addr()) {
+			outermost = append(outermost, r)
+		}
+	}
+	x.ranges = outermost
+	for _, sub := range x.ports {
+		sub.seal()
+	}
+}
+
+func (x *index) findName(host string) string {
+	if x.all != "" {
+		return x.all
+	}
+	if x.mayHave(host) {
+		if e := x.whole[host]; e != "" {
+			return e
+		}
+	}
+	if len(x.tails) == 0 {
+		return ""
+	}
+	for i := 0; i < len(host); i++ {
+		if (host[i] == '.' || x.ragged) && x.mayHave(host[i:]) {
+			if e := x.tails[host[i:]]; e != "" {
+				return e
+			}
+		}
+	}
+	return ""
+}
+
+func (x *index) findAddr(a netip.Addr) string {
+	if x.all != "" {
+		return x.all
+	}
+	if r := x.rangeOf(a); r != nil {
+		return r.entry
+	}
+	return ""
+}
+
+func (x *index) rangeOf(a netip.Addr) *addrRange {
+	if len(x.ranges) == 0 || !a.IsValid() {
+		return nil
+	}
+	p := positionOf(a)
+	lo, hi := 0, len(x.ranges)
+	for lo < hi {
+		if mid := (lo + hi) / 2; p.less(x.ranges[mid].first) {
+			hi = mid
+		} else {
+			lo = mid + 1
+		}
+	}
+	if lo == 0 || !x.ranges[lo-1].subnet.Contains(a.WithZone("")) {
+		return nil
+	}
+	return &x.ranges[lo-1]
+}
+
+// covers reports whether every address of p matches, by one entry or several.
+func (x *index) covers(p netip.Prefix) bool {
+	for a := p.Addr(); x.all == "" && a.IsValid() && p.Contains(a); {
+		r := x.rangeOf(a)
+		if r == nil {
+			return false
+		}
+		a = lastAddr(r.subnet).Next()
+	}
+	return true
+}

@@ -1,0 +1,262 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// A Route is where a client sends a request, and what made it do so.
+type Route struct {
+	// Via is the proxy's host:port. It is empty if the request goes direct, or
+	// if Err is set.
+	Via string
+	// Variable is the variable that decided: the one that names the proxy, or
+	// the list that holds Entry. It is empty if none did.
+	Variable string
+	// Entry is the list entry that sent the request direct, if one did.
+	Entry string
+	// Err is set if the client would refuse these settings or this URL.
+	Err error
+
+	note string // the reason, where the fields above do not give it
+	url  *url.URL
+}
+
+// Reason says in words why the request takes this route.
+func (r Route) Reason() string {
+	switch {
+	case r.Err != nil:
+		return r.Err.Error()
+	case r.note != "":
+		return r.note
+	case r.Entry != "":
+		return r.Variable + " has " + quote(r.Entry)
+	case r.Via != "":
+		return r.Variable + " is set, and no exception matches"
+	}
+	return "no proxy is set for this scheme in a variable that it reads"
+}
+
+// String returns the route and its reason.
+func (r Route) String() string {
+	switch {
+	case r.Err != nil:
+		return "refused: " + r.Reason()
+	case r.Via != "":
+		return "via " + r.Via + ": " + r.Reason()
+	}
+	return "direct: " + r.Reason()
+}
+
+// Route returns where client c sends a request for u, an http or https URL.
+//
+// Ruby also holds the address that u's host resolves to against the list. Pass
+// that address to take it into account; the other clients ignore it.
+func (e Env) Route(c Client, u *url.URL, resolvesTo ...netip.Addr) Route {
+	v, err := e.view(c)
+	if err != nil {
+		return Route{Err: err}
+	}
+	if u == nil || u.Host == "" {
+		return Route{Err: errNoHost}
+	}
+	t := targetOf(u)
+	if t.resolved = t.addr; !t.addr.IsValid() && len(resolvesTo) > 0 {
+		t.resolved = resolvesTo[0]
+	}
+	return v.route(t)
+}
+
+var errNoHost = errors.New("the URL has no host")
+
+// ProxyFunc returns a function for http.Transport.Proxy or rest.Config.Proxy
+// that routes as client-go would with e as its environment. Unlike
+// http.ProxyFromEnvironment it does not depend on what the process's
+// environment held at first use. Callers must not modify the URLs it returns.
+func (e Env) ProxyFunc() func(*http.Request) (*url.URL, error) {
+	v, err := e.view(ClientGo)
+	return func(req *http.Request) (*url.URL, error) {
+		if err != nil {
+			return nil, err
+		}
+		r := v.route(targetOf(req.URL))
+		return r.url, r.Err
+	}
+}
+
+// view returns e as c reads it, which is worked out once.
+func (e Env) view(c Client) (*view, error) {
+	i := c.position()
+	if i < 0 {
+		_, err := ParseClient(string(c))
+		if err == nil {
+			err = fmt.Errorf("unknown client %s: ParseClient gives its exact name", quote(string(c)))
+		}
+		return nil, err
+	}
+	if e.s == nil {
+		return dialects[i].read(nil), nil
+	}
+	if e.s.err != nil {
+		return nil, e.s.err
+	}
+	slot := &e.s.views[i]
+	slot.once.Do(func() {
+		slot.view = dialects[i].read(e.s.vars)
+		slot.view.list.seal()
+	})
+	return slot.view, nil
+}
+
+// A target is the part of a URL that routing depends on.
+type target struct {
+	scheme    string
+	authority string     // host and port as written, with brackets
+	host      string     // as written, without brackets
+	port      string     // as written; may be empty
+	addr      netip.Addr // host, if it is an address
+	resolved  netip.Addr // addr, or what host resolves to if that is known
+}
+
+func targetOf(u *url.URL) target {
+	t := target{scheme: u.Scheme, authority: u.Host, host: u.Host}
+	i := len(t.host) - 1
+	for i >= 0 && isDigit(t.host[i]) {
+		i--
+	}
+	if i >= 0 && t.host[i] == ':' {
+		t.host, t.port = t.host[:i], t.host[i+1:]
+	}
+	if n := len(t.host); n > 1 && t.host[0] == '[' && t.host[n-1] == ']' {
+		t.host = t.host[1 : n-1]
+	}
+	t.addr, _ = parseAddr(t.host)
+	return t
+}
+
+// name returns the host in lower-case ASCII.
+func (t target) name() string {
+	for i := 0; i < len(t.host); i++ {
+		if c := t.host[i]; c-'A' < 26 || c >= 0x80 {
+			return strings.ToLower(toASCII(t.host))
+		}
+	}
+	return t.host
+}
+
+// bracketed returns the host as it stands in the URL.
+func (t target) bracketed() string {
+	if strings.HasPrefix(t.authority, "[") && len(t.authority) >= len(t.host)+2 {
+		return t.authority[:len(t.host)+2]
+	}
+	return t.host
+}
+
+func (t target) effectivePort() string {
+	if t.port != "" {
+		return t.port
+	}
+	return defaultPort(t.scheme)
+}
+
+func defaultPort(scheme string) string {
+	switch scheme {
+	case "http":
+		return "80"
+	case "https":
+		return "443"
+	}
+	return "1080"
+}
+
+// A view is an environment as one client has understood it.
+type view struct {
+	http, https Route // for a host that is no exception
+
+	listVariable string
+	list         index
+	// find returns the entry of list that sends t direct.
+	find func(list *index, t target) string
+	// override, if set, may decide before the list is read.
+	override func(t target) (Route, bool)
+}
+
+func (v *view) route(t target) Route {
+	var r *Route
+	switch t.scheme {
+	case "https":
+		r = &v.https
+	case "http":
+		r = &v.http
+	default:
+		return Route{}
+	}
+	if r.Via == "" && r.Err == nil {
+		return *r
+	}
+	if v.override != nil {
+		if r, ok := v.override(t); ok {
+			return r
+		}
+	}
+	if entry := v.find(&v.list, t); entry != "" {
+		return Route{Variable: v.listVariable, Entry: entry}
+	}
+	return *r
+}
+
+// usesProxy reports whether any request of this client's goes to a proxy.
+func (v *view) usesProxy() bool { return v.http.Via != "" || v.https.Via != "" }
+
+const loopbackNote = "it never sends loopback to a proxy"
+
+// A urlRule is what a client demands of a proxy's URL, beyond a host.
+type urlRule struct {
+	schemes      string // those it knows, between spaces; "-" stands for none
+	port         string // its default for an http proxy, if not 80
+	bareUserinfo bool   // it takes user:password@host without a scheme
+	lowerScheme  bool   // it takes the scheme in lower case only
+	badPassword  string // what it cannot take unescaped in a password
+}
+
+// route returns the route through the proxy that v names.
+func (rule urlRule) route(v variable) Route {
+	if v.value == "" {
+		return Route{}
+	}
+	p := splitURL(v.value)
+	scheme := p.scheme
+	if scheme == "" {
+		scheme = "-"
+	}
+	switch {
+	case unwrap(v.value) != v.value:
+		return refuse(v, "has blanks or quotes around it")
+	case !p.valid():
+		return refuse(v, "is not a URL")
+	case p.scheme == "" && (!strings.Contains(rule.schemes, " - ") || p.userinfo != "" && !rule.bareUserinfo):
+		return refuse(v, "has no scheme")
+	case !strings.Contains(rule.schemes, " "+scheme+" "), rule.lowerScheme && !strings.HasPrefix(v.value, p.scheme):
+		return refuse(v, "has a scheme that it does not know")
+	case strings.ContainsAny(strings.TrimSuffix(p.userinfo, "@"), rule.badPassword):
+		return refuse(v, "has an unescaped password")
+	}
+	host, port := p.hostPort()
+	if port == "" {
+		if port = rule.port; p.scheme != "" && p.scheme != "http" {
+			port = defaultPort(p.scheme)
+		} else if port == "" {
+			port = "80"
+		}
+	}
+	return Route{Via: net.JoinHostPort(host, port), Variable: v.name}
+}
+
+func refuse(v variable, why string) Route {
+	return Route{Variable: v.name, Err: errors.New(v.name + " " + why)}
+}

@@ -1,0 +1,69 @@
+package proxy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
+
+// ParseSubnets parses ranges in CIDR notation. Each argument may be empty or
+// hold several, as in "10.96.0.0/16,fd00:10:96::/112". Host bits are cleared.
+func ParseSubnets(cidrs ...string) ([]netip.Prefix, error) {
+	var subnets []netip.Prefix
+	for _, s := range cidrs {
+		words, err := ParseList(s)
+		if err != nil {
+			return nil, err
+		}
+		for _, word := range words {
+			p, err := netip.ParsePrefix(word)
+			if err != nil {
+				return nil, fmt.Errorf("%s is not a subnet such as 10.96.0.0/12 or fd00:10:96::/112", quote(word))
+			}
+			subnets = append(subnets, unmapPrefix(p))
+		}
+	}
+	return subnets, nil
+}
+
+// compareSubnets orders by first address, and a subnet before those it holds.
+func compareSubnets(a, b netip.Prefix) int {
+	if c := a.Addr().Compare(b.Addr()); c != 0 {
+		return c
+	}
+	return a.Bits() - b.Bits()
+}
+
+// coalesce returns the fewest subnets that hold exactly the given addresses.
+func coalesce(subnets []netip.Prefix) []netip.Prefix {
+	var sorted, out []netip.Prefix
+	for _, p := range subnets {
+		if p.IsValid() {
+			sorted = append(sorted, unmapPrefix(p))
+		}
+	}
+	slices.SortFunc(sorted, compareSubnets)
+	for _, p := range sorted {
+		if len(out) > 0 && out[len(out)-1].Contains(p.Addr()) {
+			continue
+		}
+		for len(out) > 0 && p.Bits() > 0 {
+			parent := netip.PrefixFrom(p.Addr(), p.Bits()-1).Masked()
+			if out[len(out)-1] != netip.PrefixFrom(parent.Addr(), p.Bits()) {
+				break
+			}
+			out, p = out[:len(out)-1], parent
+		}
+		out = append(out, p)
+	}
+	return out
+}
+
+func lastAddr(p netip.Prefix) netip.Addr {
+	b := p.Addr().AsSlice()
+	for i := p.Bits(); i < len(b)*8; i++ {
+		b[i/8] |= 0x80 >> (i % 8)
+	}
+	a, _ := netip.AddrFromSlice(b)
+	return a
+}
