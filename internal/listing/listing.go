@@ -1,0 +1,51 @@
+// Package listing reads the list of checks that Kubernetes components return
+// from /healthz, /livez and /readyz.
+package listing
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// A Check is one line of a listing, such as "[-]etcd failed: reason withheld".
+type Check struct {
+	Name     string
+	OK       bool
+	Excluded bool   // the request asked not to count it
+	Reason   string // why it failed
+}
+
+// Parse returns the checks in body, with their text made printable.
+func Parse(body []byte) []Check {
+	var checks []Check
+	for line := range bytes.Lines(body) {
+		line = bytes.TrimSpace(line)
+		ok := bytes.HasPrefix(line, []byte("[+]"))
+		if !ok && !bytes.HasPrefix(line, []byte("[-]")) {
+			continue
+		}
+		name, rest, _ := strings.Cut(string(line[3:]), " ")
+		if name == "" {
+			continue
+		}
+		c := Check{Name: text.Short(name, 100), OK: ok, Excluded: strings.HasPrefix(rest, "excluded")}
+		if !ok {
+			c.Reason = text.Short(strings.TrimPrefix(rest, "failed:"), 200)
+		}
+		checks = append(checks, c)
+	}
+	return checks
+}
+
+// Failed returns the names of the checks that failed.
+func Failed(checks []Check) []string {
+	var names []string
+	for _, c := range checks {
+		if !c.OK {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,99 @@
+// Package pki issues throw-away certificates for test servers. Like httptest,
+// it panics if the system cannot make a key.
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"time"
+)
+
+// A Pair is a certificate and its key.
+type Pair struct {
+	Cert *x509.Certificate
+	Key  *ecdsa.PrivateKey
+}
+
+// A Request describes a certificate, good for both a server and a client.
+type Request struct {
+	Name, Group         string
+	Hosts               []string  // names and addresses
+	NotBefore, NotAfter time.Time // by default from an hour ago, for a day
+}
+
+// NewCA returns a self-signed authority, valid for ten years either way.
+func NewCA(name string) Pair {
+	return sign(&x509.Certificate{
+		Subject:   pkix.Name{CommonName: name},
+		NotBefore: time.Now().AddDate(-10, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}, Pair{})
+}
+
+// Issue returns a certificate signed by p.
+func (p Pair) Issue(r Request) Pair {
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: r.Name},
+		NotBefore: r.NotBefore, NotAfter: r.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	if r.Group != "" {
+		template.Subject.Organization = []string{r.Group}
+	}
+	if r.NotAfter.IsZero() {
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	}
+	for _, host := range r.Hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	return sign(template, p)
+}
+
+func sign(template *x509.Certificate, ca Pair) Pair {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	if ca.Cert == nil {
+		ca = Pair{template, key}
+	}
+	der := must(x509.CreateCertificate(rand.Reader, template, ca.Cert, key.Public(), ca.Key))
+	return Pair{must(x509.ParseCertificate(der)), key}
+}
+
+// CertPEM returns the certificate in PEM.
+func (p Pair) CertPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.Cert.Raw})
+}
+
+// KeyPEM returns the key in PEM.
+func (p Pair) KeyPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: must(x509.MarshalECPrivateKey(p.Key))})
+}
+
+// TLS returns p for a tls.Config.
+func (p Pair) TLS() []tls.Certificate {
+	return []tls.Certificate{{Certificate: [][]byte{p.Cert.Raw}, PrivateKey: p.Key, Leaf: p.Cert}}
+}
+
+// Pool returns a pool that trusts only p.
+func (p Pair) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(p.Cert)
+	return pool
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,123 @@
+// Package text makes other people's text fit for a message.
+package text
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Mask stands in for a secret.
+const Mask = "xxxxx"
+
+// Line returns s as one line that cannot move a terminal's cursor: runs of
+// blanks become a space, and what is not printable is escaped.
+func Line(s string) string {
+	s = strings.Join(strings.Fields(s), " ")
+	var b strings.Builder
+	for s != "" {
+		r, n := utf8.DecodeRuneInString(s)
+		if unicode.IsPrint(r) && r != utf8.RuneError {
+			b.WriteString(s[:n])
+		} else {
+			quoted := strconv.QuoteToASCII(s[:n])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[n:]
+	}
+	return b.String()
+}
+
+// Short is Line, cut to about limit bytes.
+func Short(s string, limit int) string {
+	if s = Line(s); len(s) > limit {
+		return strings.ToValidUTF8(s[:limit], "") + "..."
+	}
+	return s
+}
+
+// Error returns an error's text as a short line without the secrets of URLs.
+func Error(err error) string { return Short(Redact(err.Error()), 400) }
+
+// Redact masks the user information and secret query values of the URLs in s.
+func Redact(s string) string {
+	if strings.Contains(s, "@") {
+		s = regexp.MustCompile(`://\S*@`).ReplaceAllStringFunc(s, func(m string) string {
+			return "://" + maskUserinfo(m[len("://"):len(m)-1]) + "@"
+		})
+	}
+	if strings.Contains(s, "?") {
+		s = regexp.MustCompile(`(?i)([?&][^=&\s]*(?:token|secret|pass|key|sig|auth|credential)[^=&\s]*=)[^&\s"]*`).ReplaceAllString(s, "${1}"+Mask)
+	}
+	return s
+}
+
+// maskUserinfo keeps a user's name, unless it stands alone and may be a token.
+func maskUserinfo(userinfo string) string {
+	if user, _, ok := strings.Cut(userinfo, ":"); ok {
+		return user + ":" + Mask
+	}
+	return Mask
+}
+
+// RawURL is Redact for one URL as a person typed it, which may lack a scheme
+// and have blanks in its password.
+func RawURL(s string) string {
+	if at := strings.LastIndexByte(s, '@'); at >= 0 {
+		start := 0
+		if i := strings.Index(s[:at], "://"); i >= 0 && !strings.Contains(s[:i], ":") {
+			start = i + len("://")
+		}
+		s = s[:start] + maskUserinfo(s[start:at]) + s[at:]
+	}
+	return Short(Redact(s), 200)
+}
+
+// URL returns u without its secrets.
+func URL(u *url.URL) string {
+	shown := *u
+	shown.User, shown.RawQuery = nil, ""
+	s := shown.String()
+	if u.User != nil {
+		s = strings.Replace(s, "//", "//"+maskUserinfo(u.User.String())+"@", 1)
+	}
+	if u.RawQuery != "" {
+		s += Line(Redact("?" + u.RawQuery))
+	}
+	return s
+}
+
+// List joins the first few items with commas, and counts the rest.
+func List[T ~string](items []T, most int) string {
+	shown := make([]string, min(len(items), most))
+	for i := range shown {
+		shown[i] = Short(string(items[i]), 100)
+	}
+	s := strings.Join(shown, ", ")
+	if len(items) > most {
+		s += fmt.Sprintf(" and %d more", len(items)-most)
+	}
+	return s
+}
+
+// Duration returns d as roughly as a person would say it.
+func Duration(d time.Duration) string {
+	switch d = d.Abs(); {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0fs", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f minutes", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f hours", d.Hours())
+	}
+	return fmt.Sprintf("%.0f days", d.Hours()/24)
+}

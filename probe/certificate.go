@@ -1,0 +1,117 @@
+package probe
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// certificateFailure finds the true fault in a chain. crypto/x509 reports the
+// dates first, then the name, then the issuer, but a stranger's certificate is
+// a stranger's whatever its dates and names.
+func certificateFailure(bad *tls.CertificateVerificationError, config *tls.Config, peer string) (fault *Error) {
+	defer func() { fault.Err = bad }()
+	chain := bad.UnverifiedCertificates
+	if len(chain) == 0 {
+		return describe(TLSFailed, StageTLS, peer, text.Error(bad))
+	}
+	leaf, now := chain[0], time.Now()
+	if config.Time != nil {
+		now = config.Time()
+	}
+	options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool(), CurrentTime: now}
+	for _, c := range chain[1:] {
+		options.Intermediates.AddCert(c)
+	}
+	_, err := leaf.Verify(options)
+	if err == nil {
+		return wrongName(leaf, config.ServerName, peer)
+	}
+	for _, options.CurrentTime = range []time.Time{leaf.NotAfter, leaf.NotBefore} {
+		if chains, err := leaf.Verify(options); err == nil {
+			for _, c := range chains[0] {
+				if now.Before(c.NotBefore) || now.After(c.NotAfter) {
+					return outOfDate(c, now, peer)
+				}
+			}
+		}
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason != x509.Expired {
+		return describe(TLSFailed, StageTLS, peer, text.Error(err))
+	}
+	return unknownAuthority(leaf, config, peer)
+}
+
+func wrongName(leaf *x509.Certificate, name, peer string) *Error {
+	fault := &Error{Stage: StageTLS, Cause: CertWrongName}
+	names := namesOf(leaf)
+	if len(names) == 0 {
+		fault.Message = fmt.Sprintf("the certificate of %s has no alternative names, and its common name does not count", peer)
+		fault.Hint = "reissue it with " + name + " as a SAN"
+		return fault
+	}
+	fault.Message = fmt.Sprintf("the certificate of %s is for %s, not for %s", peer, text.List(names, 10), name)
+	fault.Hint = "reissue it with " + name + " as a SAN, or expect one of its names (tls-server-name)"
+	if isUnspecified(name) {
+		fault.Hint = name + " is an address to listen on: use 127.0.0.1, or expect one of its names (tls-server-name)"
+	}
+	return fault
+}
+
+func outOfDate(c *x509.Certificate, now time.Time, peer string) *Error {
+	whose := "the certificate of " + peer
+	if c.IsCA {
+		whose = "the CA certificate behind " + peer
+	}
+	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+	if now.Before(c.NotBefore) {
+		return &Error{
+			Stage: StageTLS, Cause: CertNotYetValid,
+			Message: fmt.Sprintf("%s becomes valid in %s, at %s", whose, text.Duration(c.NotBefore.Sub(now)), stamp(c.NotBefore)),
+			Hint:    fmt.Sprintf("this machine's clock (%s) is at least %s behind the issuer's: set the one that is wrong", stamp(now), text.Duration(c.NotBefore.Sub(now))),
+		}
+	}
+	return &Error{
+		Stage: StageTLS, Cause: CertExpired,
+		Message: fmt.Sprintf("%s expired %s ago, at %s", whose, text.Duration(now.Sub(c.NotAfter)), stamp(c.NotAfter)),
+		Hint:    fmt.Sprintf("renew it (kubeadm certs renew), unless this machine's clock (%s) is ahead", stamp(now)),
+	}
+}
+
+func unknownAuthority(leaf *x509.Certificate, config *tls.Config, peer string) *Error {
+	fault := describe(CertUnknownAuthority, StageTLS, peer, "")
+	names := namesOf(leaf)
+	fault.Message = fmt.Sprintf("%s has a certificate for %s from %s, which is not a trusted CA", peer, cmp.Or(text.List(names, 3), "no name"), issuerOf(leaf))
+	switch kubernetes := slices.Contains(names, "kubernetes.default.svc") || slices.Contains(names, "kubernetes"); {
+	case kubernetes && config.RootCAs != nil:
+		fault.Hint = "this is another cluster, or one that was made anew: fetch its kubeconfig again, or correct the address"
+	case kubernetes:
+	case leaf.VerifyHostname(config.ServerName) != nil && !slices.Contains(names, "localhost") && config.RootCAs != nil,
+		slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "ingress.") }):
+		fault.Hint = "another server answers, or an ingress or load balancer ends TLS: have it pass TLS through, since a new SAN would not help"
+	}
+	return fault
+}
+
+func namesOf(c *x509.Certificate) []string {
+	names := slices.Clone(c.DNSNames)
+	for _, ip := range c.IPAddresses {
+		names = append(names, ip.String())
+	}
+	return names
+}
+
+func issuerOf(c *x509.Certificate) string {
+	name := c.Issuer.CommonName
+	if name == "" {
+		name = c.Issuer.String()
+	}
+	return `"` + text.Short(name, 60) + `"`
+}

@@ -1,0 +1,82 @@
+package probe
+
+import "strings"
+
+// describe returns the words for a cause when nothing more specific is known.
+// detail is printable text to add where the cause alone says too little.
+func describe(cause Cause, stage Stage, peer, detail string) *Error {
+	message, hint := wording(cause, stage)
+	message = strings.Replace(message, "{peer}", peer, 1)
+	if lead, ok := strings.CutSuffix(message, ": {detail}"); ok {
+		if message = lead; detail != "" {
+			message += ": " + detail
+		}
+	}
+	return &Error{Stage: stage, Cause: cause, Message: message, Hint: hint}
+}
+
+func wording(cause Cause, stage Stage) (message, hint string) {
+	switch cause {
+	case BadURL:
+		return "the URL cannot be used: {detail}", "write it as https://host:port/path"
+	case NameNotFound:
+		return "the name {peer} does not exist here", "check its spelling; a container's or a Service's name is known only inside its own network"
+	case DNSFailed:
+		return "DNS gave no answer for {peer}: {detail}", "check this machine's name servers, and any VPN"
+	case Refused:
+		return "nothing listens on {peer}", "start the server, or check its port and the address that it binds"
+	case NoRoute:
+		return "this machine has no route to {peer}", "use an address on a network that this machine is on, or join that network"
+	case Timeout:
+		if stage == StageConnect || stage == "" {
+			return "{peer} did not answer", "the host is down, a firewall drops the packets, or the address is private to another network"
+		}
+		return "{peer} took the connection, but did not answer", "it is starting or overloaded, or what it forwards to is silent"
+	case Closed:
+		return "{peer} closed the connection without an answer", "it is starting or stopping, or it is a port forward or load balancer with nothing behind it"
+	case ProxyUnreachable:
+		return "the proxy cannot be reached: {detail}", "start the proxy or correct HTTPS_PROXY; if the server needs no proxy, add {host} to NO_PROXY"
+	case ProxyScheme:
+		return "the proxy speaks another protocol than its URL says: {detail}", "correct the scheme in HTTPS_PROXY; most proxies are http://"
+	case ProxyAuth:
+		return "the proxy wants a login, or rejected it", "write HTTPS_PROXY as http://user:password@host:port; if the server needs no proxy, add {host} to NO_PROXY"
+	case ProxyDenied:
+		return "the proxy denied the request for {peer}", "add {host} to NO_PROXY, or have the proxy allow this host and port"
+	case ProxyUpstream:
+		return "the proxy could not reach {peer}: {detail}", "add {host} to NO_PROXY, or check that the server is up"
+	case PlaintextServer:
+		return "{peer} speaks plain HTTP, not TLS", "another program may hold the port, such as kubectl proxy; if this server is the one you mean, use http://"
+	case TLSServer:
+		return "{peer} speaks TLS, not plain HTTP", "use https://"
+	case NotHTTP:
+		return "{peer} speaks another protocol: {detail}", "check the port: another program may hold it"
+	case CertUnknownAuthority:
+		return "no trusted CA signed the certificate of {peer}", "give the CA that signed it, such as the kubeconfig's certificate-authority"
+	case CertWrongName:
+		return "the certificate of {peer} lacks that name: {detail}", "reissue it with that name as a SAN, or expect one of its names (tls-server-name)"
+	case CertExpired:
+		return "the certificate of {peer} has expired: {detail}", "renew it, unless this machine's clock is ahead"
+	case CertNotYetValid:
+		return "the certificate of {peer} is not valid yet: {detail}", "this machine's clock is behind the issuer's: set the one that is wrong"
+	case ClientCertRequired:
+		return "{peer} requires a client certificate", "give a certificate and key from a CA that the server trusts"
+	case ClientCertRejected:
+		return "{peer} rejected the client certificate", "use a current certificate from a CA that this server trusts; etcd has a CA of its own"
+	case TLSFailed:
+		return "the TLS handshake with {peer} failed: {detail}", "check that both sides share a TLS version and a cipher, and that the server knows this name"
+	case Unauthorized:
+		return "there is no credential that {peer} accepts: {detail}", "log in again, or fetch the kubeconfig anew: the credential has expired or is another cluster's"
+	case Forbidden:
+		return "{peer} forbids the request: {detail}", "use a credential that has this right; an API server also says this for its first second"
+	case NotFound:
+		return "{peer} does not have what was asked for: {detail}", "check the path; some components have /healthz but no /readyz"
+	case Redirect:
+		return "{peer} redirects the request: {detail}", "redirects are not followed: ask for that URL if it is the one you mean"
+	case Unhealthy:
+		return "{peer} reports a failure: {detail}", "the server's log says why; if it is starting, wait"
+	case Canceled:
+		return "the caller gave up on {peer}: {detail}", ""
+	default:
+		return "the request to {peer} failed: {detail}", "the server's log may say more"
+	}
+}

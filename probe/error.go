@@ -1,0 +1,85 @@
+package probe
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// An Error says why a check failed. Its text holds no secret and no control
+// character.
+type Error struct {
+	URL     string // what was asked for; empty if that is not known
+	Stage   Stage  // empty if that is not known
+	Cause   Cause
+	Message string // what happened
+	Hint    string // what to do about it
+
+	// NoProxy is the entry to add to NO_PROXY, if the environment's proxy was in
+	// the way and the server was seen to answer without it.
+	NoProxy string
+
+	// History is set by a wait: its attempts, oldest first.
+	History []Run
+
+	Err error // the original error, if there is one and it holds no secret
+}
+
+// A Run is consecutive attempts of a wait that ended alike.
+type Run struct {
+	Cause    Cause // empty for successes
+	Attempts int
+	Start    time.Duration // since the wait began
+}
+
+// Error returns all that e knows as one line.
+func (e *Error) Error() string {
+	var b strings.Builder
+	if e.URL != "" {
+		b.WriteString(e.URL + ": ")
+	}
+	b.WriteString(string(e.Cause))
+	if e.Stage != "" {
+		b.WriteString(" (" + string(e.Stage) + ")")
+	}
+	b.WriteString(": " + e.Message)
+	if e.Hint != "" {
+		b.WriteString("; " + e.Hint)
+	}
+	if len(e.History) > 0 {
+		runs := make([]string, len(e.History))
+		for i, r := range e.History {
+			runs[i] = r.String()
+		}
+		b.WriteString(" [" + strings.Join(runs, ", ") + "]")
+	}
+	return b.String()
+}
+
+// Unwrap returns the original error.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Finding returns e as an error finding whose code is the cause.
+func (e *Error) Finding() clusterreach.Finding {
+	return clusterreach.Finding{Severity: clusterreach.Error, Code: clusterreach.Code(e.Cause), Message: e.Message, Fix: e.Hint}
+}
+
+// String returns the run as in "refused x12 from 1.5s".
+func (r Run) String() string {
+	cause := string(r.Cause)
+	if cause == "" {
+		cause = "ok"
+	}
+	return fmt.Sprintf("%s x%d from %s", cause, r.Attempts, text.Duration(r.Start))
+}
+
+// CauseOf returns the cause that [Explain] finds for err, or "" if err is nil.
+func CauseOf(err error) Cause {
+	if err == nil {
+		return ""
+	}
+	return Explain(err).Cause
+}

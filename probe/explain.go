@@ -1,0 +1,217 @@
+package probe
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"reflect"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// Explain returns the cause of an error and what to do about it, or nil if err
+// is nil. If err wraps an [*Error], that is the answer. Otherwise err may come
+// from net/http or client-go on any system, also after being flattened to text.
+//
+// An error holds less than a check sees. A wrong name may hide a wrong CA,
+// since Go compares the name first, and a server that only hangs up is [Closed]
+// whatever it speaks.
+func Explain(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if fault, ok := errors.AsType[*Error](err); ok && fault != nil {
+		return fault
+	}
+	peer, host, detail := "the server", "the server's host", err
+	u := urlOf(err)
+	if u != nil {
+		peer, host = text.Line(hostPort(u)), text.Line(u.Hostname())
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok && wrapped.Err != nil {
+		detail = wrapped.Err
+	}
+	cause, stage := classify(err)
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && stage == StageDNS {
+		peer = text.Line(dns.Name)
+	} else if stage == StageDNS {
+		peer = host
+	} else if op, ok := errors.AsType[*net.OpError](err); ok && u == nil && op.Addr != nil && stage != StageProxy {
+		peer = text.Line(op.Addr.String())
+	}
+
+	fault := describe(cause, stage, peer, text.Error(detail))
+	fault.Hint = strings.Replace(fault.Hint, "{host}", host, 1)
+	if name, ok := errors.AsType[x509.HostnameError](err); ok && cause == CertWrongName && name.Certificate != nil {
+		fault = wrongName(name.Certificate, text.Line(name.Host), peer)
+		fault.Hint += "; its CA was not checked, so it may also be another server"
+	} else if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Cert != nil && stage == StageTLS {
+		if dated := outOfDate(invalid.Cert, time.Now(), peer); dated.Cause == cause && isOutOfDate(invalid.Cert) {
+			fault = dated
+		}
+	}
+	if u != nil {
+		fault.URL = text.URL(u)
+	}
+	if s := err.Error(); text.Redact(s) == strings.ReplaceAll(s, ":***@", ":"+text.Mask+"@") {
+		fault.Err = err
+	}
+	return fault
+}
+
+func isOutOfDate(c *x509.Certificate) bool {
+	return time.Now().Before(c.NotBefore) || time.Now().After(c.NotAfter)
+}
+
+// urlOf finds the URL in an error of net/http's, as in `Get "https://a": EOF`.
+func urlOf(err error) *url.URL {
+	var raw string
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		raw = wrapped.URL
+	} else if _, rest, ok := strings.Cut(err.Error(), ` "http`); ok {
+		raw, _, _ = strings.Cut("http"+rest, `"`)
+	}
+	if u, err := url.Parse(raw); err == nil && u.Host != "" {
+		return u
+	}
+	return nil
+}
+
+// classify goes by types where there are any, and else by text.
+func classify(err error) (Cause, Stage) {
+	if _, ok := errors.AsType[credentialError](err); ok {
+		return Unauthorized, StageTLS
+	}
+	if status := apiStatus(err); status != 0 {
+		if complainsOfPlainHTTP(status, []byte(err.Error())) {
+			return TLSServer, StageHTTP
+		}
+		return statusCause(status), StageHTTP
+	}
+	if errors.Is(err, context.Canceled) {
+		return Canceled, ""
+	}
+	// The proxy's errors wrap ordinary ones, which must not be blamed on the server.
+	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "proxyconnect" || op.Op == "socks connect") {
+		return classifyText(err.Error())
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		if dns.IsNotFound {
+			return NameNotFound, StageDNS
+		}
+		return DNSFailed, StageDNS
+	}
+	if cause := classifyTLS(err); cause != "" {
+		return cause, StageTLS
+	}
+	var stage Stage
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		stage = StageConnect
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		if cause := errnoCause(errno, stage); cause != "" {
+			return cause, stage
+		}
+	}
+	byText, textStage := classifyText(err.Error())
+	var timeout net.Error
+	switch {
+	case byText != Unknown:
+		return byText, textStage
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded), errors.As(err, &timeout) && timeout.Timeout():
+		return Timeout, stage
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return Closed, stage
+	}
+	return Unknown, stage
+}
+
+func classifyTLS(err error) Cause {
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return PlaintextServer
+	}
+	if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && record.Conn != nil {
+		if string(record.RecordHeader[:]) == "HTTP/" {
+			return PlaintextServer
+		}
+		return NotHTTP
+	}
+	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return CertWrongName
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return CertUnknownAuthority
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok {
+		switch {
+		case invalid.Reason != x509.Expired:
+			return TLSFailed
+		case strings.Contains(invalid.Detail, "is before"),
+			!strings.Contains(invalid.Detail, "is after") && invalid.Cert != nil && time.Now().Before(invalid.Cert.NotBefore):
+			return CertNotYetValid
+		}
+		return CertExpired
+	}
+	return ""
+}
+
+// Windows has numbers of its own, which package syscall does not map to the others.
+const (
+	wsaAddrNotAvail = 10049
+	wsaNetDown      = 10050
+	wsaNetUnreach   = 10051
+	wsaConnAborted  = 10053
+	wsaConnReset    = 10054
+	wsaTimedOut     = 10060
+	wsaConnRefused  = 10061
+	wsaHostDown     = 10064
+	wsaHostUnreach  = 10065
+)
+
+func errnoCause(errno syscall.Errno, stage Stage) Cause {
+	switch errno { //nolint:exhaustive // the rest is left to the text
+	case syscall.ECONNREFUSED, wsaConnRefused:
+		return Refused
+	case syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ENETDOWN, syscall.EHOSTDOWN, syscall.EADDRNOTAVAIL, syscall.EAFNOSUPPORT,
+		wsaNetUnreach, wsaHostUnreach, wsaNetDown, wsaHostDown, wsaAddrNotAvail:
+		return NoRoute
+	case syscall.ECONNRESET, syscall.ECONNABORTED, syscall.EPIPE, wsaConnReset, wsaConnAborted:
+		return Closed
+	case syscall.ETIMEDOUT, wsaTimedOut:
+		return Timeout
+	case syscall.ENOENT: // a unix socket that is not there
+		if stage == StageConnect {
+			return Refused
+		}
+	}
+	return ""
+}
+
+// apiStatus returns the HTTP status in client-go's StatusError, which this
+// package may not import.
+func apiStatus(err error) int {
+	const deepest = 32
+	for depth := 0; err != nil && depth < deepest; depth, err = depth+1, errors.Unwrap(err) {
+		v := reflect.Indirect(reflect.ValueOf(err))
+		for _, field := range []string{"ErrStatus", "Code"} {
+			if v.Kind() != reflect.Struct {
+				v = reflect.Value{}
+				break
+			}
+			v = v.FieldByName(field)
+		}
+		if v.Kind() == reflect.Int32 {
+			return int(v.Int())
+		}
+	}
+	return 0
+}

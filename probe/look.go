@@ -1,0 +1,106 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+const lookTimeout = 2 * time.Second
+
+// lookBehind sharpens a fault that the failed attempt alone cannot explain.
+func (a *attempt) lookBehind(ctx context.Context, fault *Error) {
+	if ctx.Err() != nil || a.socket != "" || len(a.result.Steps) == 0 {
+		return
+	}
+	if mute := fault.Cause == Closed || fault.Cause == Timeout; mute {
+		if sharper := a.lookInOtherScheme(ctx, fault); sharper != nil {
+			sharper.URL, sharper.Err = fault.URL, fault.Err
+			*fault = *sharper
+		}
+	}
+	if a.proxy == nil {
+		return
+	}
+	switch fault.Cause {
+	case Timeout, Closed, TLSFailed, CertUnknownAuthority, ProxyUnreachable, ProxyScheme, ProxyAuth, ProxyDenied, ProxyUpstream:
+		a.lookWithoutProxy(ctx, fault)
+	default:
+	}
+}
+
+// look asks anonymously for the root of a host: a path may hold a secret.
+func look(ctx context.Context, p Prober, scheme, host string) (Result, *Error) {
+	p = p.Anonymous()
+	p.Timeout = min(cmp.Or(p.Timeout, lookTimeout), lookTimeout)
+	a := newAttempt(p, &url.URL{Scheme: scheme, Host: host})
+	fault := a.run(ctx)
+	return a.result, fault
+}
+
+func (p Prober) direct() Prober {
+	p.Proxy, p.Env = nil, new(proxy.Env)
+	return p
+}
+
+// lookInOtherScheme is for the servers that meet the wrong protocol by hanging
+// up, as etcd does, or by waiting for more, as tinyproxy does.
+func (a *attempt) lookInOtherScheme(ctx context.Context, fault *Error) *Error {
+	same := a.Prober
+	same.Proxy = http.ProxyURL(a.proxy)
+	switch {
+	case fault.Stage == StageProxy && a.proxy.Scheme != "http":
+		plain := a.direct()
+		plain.Allow = nil // it vets servers, and the proxy is the caller's choice
+		if r, _ := look(ctx, plain, "http", hostPort(a.proxy)); speaksPlainHTTP(r) {
+			return a.proxyFailure(ProxyScheme, "speaks plain HTTP, as an anonymous request showed", nil)
+		}
+	case fault.Stage == StageTLS && a.result.Certificates == nil:
+		if r, other := look(ctx, same, "http", a.peer()); speaksPlainHTTP(r) && (other == nil || other.Stage != StageProxy) {
+			return a.plaintextServer(", as an anonymous request showed")
+		}
+	case fault.Stage == StageHTTP && a.url.Scheme == "http" && a.result.Status == 0:
+		if r, other := look(ctx, same, "tls", a.peer()); speaksTLS(r, other) {
+			return a.tlsServer(", as an anonymous handshake showed")
+		}
+	}
+	return nil
+}
+
+func speaksPlainHTTP(r Result) bool { return r.Status != 0 && !complainsOfPlainHTTP(r.Status, r.Body) }
+
+func speaksTLS(r Result, fault *Error) bool {
+	return r.Certificates != nil || fault != nil && fault.Stage == StageTLS && alertOf(fault.Err) != ""
+}
+
+// lookWithoutProxy finds out whether the proxy is all that is in the way.
+func (a *attempt) lookWithoutProxy(ctx context.Context, fault *Error) {
+	r, other := look(ctx, a.direct(), strings.Replace(a.url.Scheme, "https", "tls", 1), a.peer())
+	answers := other == nil || r.Verified || r.Status != 0
+	if !answers && fault.Stage == StageProxy {
+		// Without a CA of the caller's, any certificate is as good a sign as there is.
+		stranger := other.Cause == CertUnknownAuthority && a.TLS != nil && a.TLS.RootCAs != nil
+		answers = r.Certificates != nil && !stranger || other.Cause == PlaintextServer
+	}
+	host := a.url.Hostname()
+	if fault.Stage != StageProxy {
+		fault.Message += ", through the proxy " + a.result.Via
+	}
+	switch {
+	case answers && a.proxyVariable == "":
+		fault.Hint = "the server answers without the proxy: remove the configured proxy (proxy-url), which ignores NO_PROXY"
+	case answers:
+		fault.NoProxy = host
+		fault.Hint = "the server answers without the proxy: add " + host + " to NO_PROXY"
+	case other.Cause == Canceled || other.Cause == BadURL:
+	case a.proxyVariable != "" && (fault.Cause == ProxyDenied || fault.Cause == ProxyUpstream):
+		fault.Hint += "; or add " + host + " to NO_PROXY, though without the proxy it now fails too (" + string(other.Cause) + ")"
+	default:
+		fault.Hint += "; without the proxy it fails too (" + string(other.Cause) + ")"
+	}
+}

@@ -1,0 +1,130 @@
+// Package probetest starts loopback servers with the faults that cluster tools
+// meet most, for tests and examples. Like net/http/httptest, it panics if it
+// cannot listen.
+package probetest
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/clusterreach/clusterreach/internal/pki"
+)
+
+// A Server listens on a free port of 127.0.0.1 until it is closed.
+type Server struct {
+	URL  string // such as https://127.0.0.1:43210
+	Addr netip.AddrPort
+
+	// CA is the authority behind a TLS server's certificate, in PEM, and TLS is
+	// a client's configuration that trusts it. Both are nil for a plain server.
+	CA  []byte
+	TLS *tls.Config
+
+	server  *http.Server
+	serving sync.WaitGroup
+}
+
+// NewTLS starts an HTTPS server with a CA of its own. Its certificate bears the
+// given names and addresses; by default 127.0.0.1 and localhost. A nil handler
+// answers "ok", here and in the other functions.
+func NewTLS(handler http.Handler, names ...string) *Server { return start(handler, secure(names), 0) }
+
+// NewLate is NewTLS for a server that is slow to start. Until the delay has
+// passed it hangs up on every client, as a container's published port does.
+func NewLate(delay time.Duration, handler http.Handler, names ...string) *Server {
+	return start(handler, secure(names), delay)
+}
+
+// NewPlain starts an HTTP server.
+func NewPlain(handler http.Handler) *Server { return start(handler, nil, 0) }
+
+// NewDenyingProxy starts an HTTP proxy that denies every request, as squid does
+// a tunnel to any port but 443.
+func NewDenyingProxy() *Server {
+	return NewPlain(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Proxy-Status", "probetest; error=http_request_denied")
+		http.Error(w, "denied", http.StatusForbidden)
+	}))
+}
+
+// Close stops the server and ends its connections.
+func (s *Server) Close() {
+	_ = s.server.Close()
+	s.serving.Wait()
+}
+
+// Dialer returns a dial function for a made-up network, in which each given
+// "host:port" leads to its server. An address on 127.0.0.1 leads where it
+// says; for any other there is no route, or no such name. Nothing is looked up,
+// and nothing leaves the machine.
+func Dialer(servers map[string]*Server) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		host, _, err := net.SplitHostPort(address)
+		if err != nil {
+			return nil, err
+		}
+		if s := servers[address]; s != nil {
+			address = s.Addr.String()
+		} else if _, err := netip.ParseAddr(host); err != nil {
+			return nil, &net.OpError{Op: "dial", Net: network, Err: &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}}
+		} else if host != "127.0.0.1" {
+			return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ENETUNREACH}
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+}
+
+func secure(names []string) []string {
+	if len(names) == 0 {
+		return []string{"127.0.0.1", "localhost"}
+	}
+	return slices.Clone(names)
+}
+
+// start serves TLS if there are names.
+func start(handler http.Handler, names []string, delay time.Duration) *Server {
+	if handler == nil {
+		handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
+	}
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		panic("probetest: " + err.Error())
+	}
+	s := &Server{
+		URL:    "http://" + l.Addr().String(),
+		Addr:   netip.MustParseAddrPort(l.Addr().String()),
+		server: &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)},
+	}
+	l = lateListener{l, time.Now().Add(delay)}
+	if names != nil {
+		ca := pki.NewCA("probetest")
+		s.URL, s.CA, s.TLS = "https://"+s.Addr.String(), ca.CertPEM(), &tls.Config{RootCAs: ca.Pool()}
+		l = tls.NewListener(l, &tls.Config{Certificates: ca.Issue(pki.Request{Hosts: names}).TLS(), NextProtos: []string{"h2", "http/1.1"}})
+	}
+	s.serving.Go(func() { _ = s.server.Serve(l) })
+	return s
+}
+
+type lateListener struct {
+	net.Listener
+	ready time.Time
+}
+
+func (l lateListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil || !time.Now().Before(l.ready) {
+			return conn, err
+		}
+		_ = conn.Close()
+	}
+}

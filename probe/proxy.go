@@ -1,0 +1,219 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	socks "golang.org/x/net/proxy"
+)
+
+// enterProxy turns a connection to the proxy into one that leads to the server.
+// For an http URL and an HTTP proxy there is no tunnel: the request names its host.
+func (a *attempt) enterProxy(ctx context.Context, conn net.Conn) (_ net.Conn, fault *Error) {
+	start, detail := time.Now(), "will forward the request"
+	defer func() {
+		if fault != nil {
+			detail = ""
+		}
+		a.step(StageProxy, start, detail, fault)
+	}()
+	switch a.proxy.Scheme {
+	case "socks5", "socks5h":
+		detail = "SOCKS5 tunnel to " + a.peer()
+		return conn, a.socksTunnel(ctx, conn)
+	case "https":
+		if conn, fault = a.proxyHandshake(ctx, conn); fault != nil {
+			return nil, fault
+		}
+	case "http", "":
+	default:
+		return nil, a.proxyFailure(ProxyScheme, "has the scheme "+a.quote(a.proxy.Scheme)+", which Go cannot use", nil)
+	}
+	if a.forwarded() {
+		return conn, nil
+	}
+	detail = "tunnel to " + a.peer()
+	return conn, a.httpTunnel(ctx, conn)
+}
+
+// forwarded reports whether the proxy makes the request for us.
+func (a *attempt) forwarded() bool {
+	return a.proxy != nil && a.url.Scheme == "http" && !strings.HasPrefix(a.proxy.Scheme, "socks")
+}
+
+// proxyHandshake trusts the CAs that the server is held to, as net/http does.
+func (a *attempt) proxyHandshake(ctx context.Context, conn net.Conn) (net.Conn, *Error) {
+	config := cmp.Or(a.Anonymous().TLS, new(tls.Config))
+	config.ServerName, config.NextProtos = a.proxy.Hostname(), nil
+	secure := tls.Client(conn, config)
+	err := secure.Handshake()
+	if err == nil {
+		return secure, nil
+	}
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		fault := certificateFailure(bad, config, "the proxy "+a.result.Via)
+		fault.Stage = StageProxy
+		return nil, fault
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return nil, a.proxyFailure(ProxyScheme, "does not speak TLS", err)
+	}
+	return nil, a.failure(ctx, StageProxy, "the proxy "+a.result.Via, err)
+}
+
+func (a *attempt) httpTunnel(ctx context.Context, conn net.Conn) *Error {
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: a.peer()}, Host: a.peer(), Header: http.Header{"User-Agent": {userAgent}}}
+	a.addProxyLogin(req)
+	resp, err := exchangeHTTP1(conn, req, req.Write) //nolint:bodyclose // the body is the tunnel
+	if other, ok := errors.AsType[notHTTPError](err); ok {
+		switch {
+		case other.isTLS():
+			return a.proxyFailure(ProxyScheme, "speaks TLS, not plain HTTP", nil)
+		case other.start[0] == 5:
+			return a.proxyFailure(ProxyScheme, "speaks SOCKS5, not HTTP", nil)
+		}
+		return a.proxyFailure(ProxyScheme, "does not speak HTTP: it sent "+a.quote(other.start), nil)
+	}
+	if err != nil {
+		return a.failure(ctx, StageProxy, "the proxy "+a.result.Via, err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return nil
+	}
+	a.result.Status = resp.StatusCode
+	if resp.StatusCode == http.StatusBadRequest {
+		_ = conn.SetReadDeadline(time.Now().Add(alertWait)) // the proxy need not end this body
+		if body, _ := readBody(resp); complainsOfPlainHTTP(resp.StatusCode, body) {
+			return a.proxyFailure(ProxyScheme, "speaks TLS, not plain HTTP", nil)
+		}
+	}
+	return a.proxyRefusal(resp)
+}
+
+// A heldConn is a dialer that hands out the connection that it has.
+type heldConn struct{ conn net.Conn }
+
+func (h heldConn) Dial(_, _ string) (net.Conn, error) { return h.conn, nil }
+
+func (a *attempt) socksTunnel(ctx context.Context, conn net.Conn) *Error {
+	var login *socks.Auth
+	if user := a.proxy.User; user != nil {
+		password, _ := user.Password()
+		login = &socks.Auth{User: user.Username(), Password: password}
+	}
+	dialer, err := socks.SOCKS5("tcp", a.result.Via, login, heldConn{conn})
+	if err == nil {
+		_, err = dialer.Dial("tcp", a.peer())
+	}
+	if err == nil {
+		return nil
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	}
+	said := strings.TrimPrefix(err.Error(), "unknown error ")
+	switch cause := socksCause(said); {
+	case ctx.Err() != nil, cause == "":
+		return a.failure(ctx, StageProxy, "the proxy "+a.result.Via, err)
+	case cause == ProxyScheme:
+		return a.proxyFailure(cause, "does not speak SOCKS5", err)
+	default:
+		return a.proxyFailure(cause, a.proxyVerdict(cause)+": "+said, err)
+	}
+}
+
+func (a *attempt) addProxyLogin(req *http.Request) {
+	if a.proxy.User != nil {
+		req.Header.Set("Proxy-Authorization", a.basicAuth(a.proxy.User))
+	}
+}
+
+func (a *attempt) basicAuth(user *url.Userinfo) string {
+	password, _ := user.Password()
+	encoded := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+	a.secrets = append(a.secrets, encoded, password)
+	return "Basic " + encoded
+}
+
+// fromProxy reports whether a forwarded request's answer is the proxy's own. A
+// Via header proves nothing: relayed answers have it too.
+func fromProxy(resp *http.Response) bool {
+	server := strings.ToLower(resp.Header.Get("Server"))
+	switch resp.StatusCode {
+	case http.StatusProxyAuthRequired, http.StatusBadGateway, http.StatusGatewayTimeout:
+		return true
+	}
+	return resp.StatusCode >= 400 && (resp.Header.Get("X-Squid-Error") != "" ||
+		strings.Contains(resp.Header.Get("Proxy-Status"), "error=") ||
+		strings.HasPrefix(server, "squid") || strings.HasPrefix(server, "tinyproxy"))
+}
+
+func (a *attempt) proxyRefusal(resp *http.Response) *Error {
+	cause := proxyStatusCause(resp.StatusCode)
+	said := resp.Status
+	if code := resp.Header.Get("X-Squid-Error"); code != "" {
+		said += ", " + strings.TrimSuffix(code, " 0")
+	}
+	return a.proxyFailure(cause, a.proxyVerdict(cause)+": "+a.quote(said), nil)
+}
+
+func proxyStatusCause(status int) Cause {
+	switch {
+	case status == http.StatusProxyAuthRequired, status == http.StatusUnauthorized: // tinyproxy, for a wrong password
+		return ProxyAuth
+	case status >= 500:
+		return ProxyUpstream
+	}
+	return ProxyDenied
+}
+
+func (a *attempt) proxyVerdict(cause Cause) string {
+	switch {
+	case cause == ProxyAuth && a.proxy.User == nil:
+		return "wants a login"
+	case cause == ProxyAuth:
+		return "rejected the login"
+	case cause == ProxyDenied:
+		return "denied the request for " + a.peer()
+	}
+	return "could not reach " + a.peer()
+}
+
+// proxyFailure returns a fault of the proxy's; what is the rest of a sentence about it.
+func (a *attempt) proxyFailure(cause Cause, what string, err error) *Error {
+	setting, source := "the proxy's URL", ""
+	if a.proxyVariable != "" {
+		setting, source = a.proxyVariable, " ("+a.proxyVariable+")"
+	}
+	var hint string
+	switch cause {
+	case ProxyUnreachable:
+		hint = "start the proxy, or correct " + setting
+	case ProxyAuth:
+		hint = fmt.Sprintf("write %s as %s://user:password@%s, with the password percent-encoded", setting, cmp.Or(a.proxy.Scheme, "http"), a.result.Via)
+	case ProxyScheme:
+		scheme := "http"
+		if strings.HasPrefix(what, "speaks TLS") {
+			scheme = "https"
+		} else if strings.HasPrefix(what, "speaks SOCKS5") {
+			scheme = "socks5"
+		}
+		if hint = "write " + setting + " as " + scheme + "://" + a.result.Via; scheme == a.proxy.Scheme {
+			hint = "check the port in " + setting
+		}
+	case ProxyDenied:
+		hint = "have the proxy allow this host and port " + portOf(a.url)
+	default:
+		hint = "check that the server is up, and that the proxy can resolve and route to it"
+	}
+	return &Error{Stage: StageProxy, Cause: cause, Message: "the proxy " + a.result.Via + source + " " + what, Hint: hint, Err: err}
+}

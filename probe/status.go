@@ -1,0 +1,115 @@
+package probe
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/listing"
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// judge returns the fault in a complete answer, if there is one.
+func (a *attempt) judge(resp *http.Response) *Error {
+	status, body := resp.StatusCode, a.result.Body
+	switch {
+	case status/100 == 2:
+		return nil
+	case a.forwarded() && fromProxy(resp):
+		return a.proxyRefusal(resp)
+	case a.url.Scheme == "http" && complainsOfPlainHTTP(status, body):
+		return a.tlsServer("")
+	}
+	fault := describe(statusCause(status), StageHTTP, a.peer(), "")
+	fault.Message = strings.TrimSpace(fmt.Sprintf("%s answered %d %s", a.peer(), status, http.StatusText(status)))
+	failed := listing.Failed(listing.Parse([]byte(a.scrub(string(body)))))
+	switch said := a.quote(saying(resp.Header, body)); {
+	case fault.Cause == Redirect:
+		fault.Message += ", to " + a.quote(resp.Header.Get("Location"))
+	case len(failed) > 0:
+		fault.Message += "; failed checks: " + text.List(failed, 5)
+		fault.Hint = "the server's log says why; if it is starting, wait"
+	case said != "" && !strings.EqualFold(said, http.StatusText(status)):
+		fault.Message += ": " + said
+	}
+	switch {
+	case fault.Cause == Unauthorized && a.staleClientCert() != "":
+		fault.Hint = a.staleClientCert()
+	case fault.Cause == Unauthorized && len(a.secrets) == 0 && a.clientCert.leaf == nil && a.Wrap == nil:
+		fault.Hint = "the server takes no anonymous request: give a token or a client certificate, over https"
+	case fault.Cause == NotFound && strings.HasSuffix(a.url.Path, "/"):
+		fault.Hint = "check the path, and try it without the final /"
+	}
+	return fault
+}
+
+func statusCause(status int) Cause {
+	switch {
+	case status/100 == 3:
+		return Redirect
+	case status == http.StatusUnauthorized:
+		return Unauthorized
+	case status == http.StatusForbidden:
+		return Forbidden
+	case status == http.StatusNotFound:
+		return NotFound
+	case status == http.StatusProxyAuthRequired:
+		return ProxyAuth
+	case status >= 500, status == http.StatusTooManyRequests:
+		return Unhealthy
+	}
+	return Unknown
+}
+
+// saying returns the part of an error's body that is meant for a person.
+func saying(header http.Header, body []byte) string {
+	var status struct{ Message, Reason string }
+	if json.Unmarshal(body, &status) == nil && status.Message+status.Reason != "" {
+		if status.Message != "" {
+			return status.Message
+		}
+		return status.Reason
+	}
+	if strings.Contains(header.Get("Content-Type"), "html") {
+		return ""
+	}
+	line, _, _ := bytes.Cut(bytes.TrimSpace(body), []byte("\n"))
+	return string(line)
+}
+
+// complainsOfPlainHTTP recognizes what Go, nginx and Apache say on a TLS port.
+func complainsOfPlainHTTP(status int, body []byte) bool {
+	return status == http.StatusBadRequest && mentionsPlainHTTP(strings.ToLower(string(body)))
+}
+
+func mentionsPlainHTTP(s string) bool {
+	return containsAny(s, "http request to an https server", "plain http request was sent to https port", "plain http to an ssl-enabled")
+}
+
+func (a *attempt) withScheme(scheme string) string {
+	u := *a.url
+	u.Scheme, u.Host, u.User = scheme, a.peer(), nil
+	return text.URL(&u)
+}
+
+// plaintextServer and tlsServer take a clause on how the server was found out.
+func (a *attempt) plaintextServer(how string) *Error {
+	fault := describe(PlaintextServer, StageTLS, a.peer(), "")
+	fault.Message += how
+	fault.Hint = "another program may hold the port, such as kubectl proxy; if this server is the one you mean, use " + a.withScheme("http")
+	return fault
+}
+
+func (a *attempt) tlsServer(how string) *Error {
+	fault := describe(TLSServer, StageHTTP, a.peer(), "")
+	fault.Message += how
+	fault.Hint = "use " + a.withScheme("https")
+	return fault
+}
+
+func (a *attempt) otherProtocol(stage Stage, start string) *Error {
+	line, _, _ := strings.Cut(start, "\n")
+	return describe(NotHTTP, stage, a.peer(), `it sent "`+text.Short(a.scrub(line), 40)+`"`)
+}
