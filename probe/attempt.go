@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/poll"
 	"github.com/clusterreach/clusterreach/internal/text"
 	"github.com/clusterreach/clusterreach/proxy"
 )
@@ -226,14 +227,13 @@ func (a *attempt) quote(s string) string { return text.Short(text.Redact(a.scrub
 // failure explains an error in talking to peer.
 func (a *attempt) failure(ctx context.Context, stage Stage, peer string, err error) *Error {
 	if ctx.Err() != nil {
-		// The context's end closed the connection, and err is only the echo.
-		if err = ctx.Err(); !errors.Is(context.Cause(ctx), err) {
-			err = errors.Join(err, context.Cause(ctx))
-		}
+		err = poll.Reason(ctx) // its end closed the connection, and err was only the echo
 	}
 	cause, _ := classify(err)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		cause = Canceled
+	} else if ctx.Err() != nil {
+		cause = Timeout
 	}
 	fault := describe(cause, stage, peer, a.quote(err.Error()))
 	if cause == Timeout {

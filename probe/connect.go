@@ -165,6 +165,11 @@ func (a *attempt) dialAny(ctx context.Context, network string, targets []string)
 	if dial == nil {
 		dial = (&net.Dialer{KeepAlive: -1}).DialContext
 	}
+	if a.DialTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, a.DialTimeout)
+		defer cancel()
+	}
 	race, stop := context.WithCancel(ctx)
 	defer stop()
 	outcomes := make(chan outcome, len(targets))

@@ -58,6 +58,9 @@ type Prober struct {
 	// lost etcd takes 4 to say so.
 	Timeout time.Duration
 
+	// DialTimeout, if set, bounds the connect stage more tightly.
+	DialTimeout time.Duration
+
 	// Waiting tunes Wait and WaitAll.
 	Waiting WaitOptions
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/poll"
 	"github.com/clusterreach/clusterreach/internal/text"
 )
 
@@ -66,7 +67,7 @@ func (p Prober) Wait(ctx context.Context, rawURL string) (Result, error) {
 		r, f := p.check(ctx, rawURL)
 		took := time.Since(start)
 		// An attempt that the context cut short says less than the one before.
-		if f == nil || fault == nil || !ended(ctx) || took > time.Second {
+		if f == nil || fault == nil || !poll.Ended(ctx) || took > time.Second {
 			result, fault = r, f
 			w.record(start, f)
 			if w.Progress != nil {
@@ -79,21 +80,11 @@ func (p Prober) Wait(ctx context.Context, rawURL string) (Result, error) {
 		case fault != nil && w.hopeless(fault.Cause):
 			return result, w.failure(*fault)
 		}
-		pause := time.NewTimer(cmp.Or(w.Interval, max(defaultInterval, min(4*took, took+time.Second))) - time.Since(start))
-		select {
-		case <-ctx.Done():
-		case <-pause.C:
-		}
-		if pause.Stop(); ctx.Err() != nil {
+		interval := cmp.Or(w.Interval, max(defaultInterval, min(4*took, took+time.Second)))
+		if !poll.Sleep(ctx, interval-time.Since(start)) {
 			return result, w.interrupted(ctx, result.URL, fault)
 		}
 	}
-}
-
-// ended also sees a deadline that a dialer has noticed before ctx's own timer.
-func ended(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
 // WaitAll waits for several URLs at once, and returns their results in the same
@@ -174,6 +165,6 @@ func (w *waiter) interrupted(ctx context.Context, url string, last *Error) *Erro
 	if errors.Is(ctx.Err(), context.Canceled) && fault.Cause != Canceled {
 		fault.Cause, fault.Message = Canceled, "the caller gave up ("+text.Error(context.Cause(ctx))+"); until then, "+fault.Message
 	}
-	fault.Err = errors.Join(fault.Err, ctx.Err(), context.Cause(ctx))
+	fault.Err = errors.Join(fault.Err, poll.Reason(ctx))
 	return w.failure(fault)
 }

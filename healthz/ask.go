@@ -1,0 +1,183 @@
+package healthz
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/clusterreach/clusterreach/internal/guard"
+	"github.com/clusterreach/clusterreach/internal/listing"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// discoveredDialTimeout is short because a node's address is often silent from
+// outside, and there is other evidence.
+const discoveredDialTimeout = 2 * time.Second
+
+// An answer is what a direct probe showed. Its Status is Unknown if the
+// component itself did not say how it is.
+type answer struct {
+	Verdict
+	url      string
+	checks   []Check
+	verified bool
+	genuine  bool // it has the form of a component's answer, which a stranger's lacks
+	fault    *probe.Error
+}
+
+// refusedUs reports whether the server is there, but will not tell us.
+func (a answer) refusedUs() bool {
+	return a.fault != nil && slices.Contains(
+		[]probe.Cause{probe.Unauthorized, probe.Forbidden, probe.ClientCertRequired, probe.ClientCertRejected}, a.fault.Cause)
+}
+
+// askTarget decides which proof to demand of a target, and which credentials it may see.
+func (c Checker) askTarget(ctx context.Context, t Target) answer {
+	if t.URL == "" {
+		return answer{Verdict: Verdict{Unknown, ByNothing, "it serves no health endpoint"}}
+	}
+	full := c.proberFor(t)
+	anonymous := full.Anonymous()
+	unverified := full.Anonymous()
+	unverified.TLS.InsecureSkipVerify = true //nolint:gosec // anonymous, and reported as unverified
+
+	switch t.Component {
+	case Scheduler, ControllerManager, Kubelet, KubeProxy:
+		if t.Prober == nil || t.Discovered {
+			return c.ask(ctx, unverified, t) // they sign their own certificates
+		}
+	case APIServer, Etcd:
+	default:
+		if t.Prober == nil {
+			return c.ask(ctx, anonymous, t)
+		}
+	}
+	if t.Prober != nil && !t.Discovered {
+		return c.ask(ctx, full, t)
+	}
+	a := c.ask(ctx, anonymous, t)
+	if a.fault != nil && a.fault.Cause == probe.CertWrongName && t.Component == APIServer && full.TLS.RootCAs != nil {
+		// kubeadm's certificate has neither loopback nor a second interface.
+		full.TLS.ServerName, anonymous.TLS.ServerName = "kubernetes", "kubernetes"
+		a = c.ask(ctx, anonymous, t)
+	}
+	switch {
+	case a.refusedUs() && a.verified && (t.Component == APIServer || !t.Discovered):
+		if t.Component == Etcd {
+			full.Token, full.Wrap = "", nil // those are for the API server
+		}
+		return c.ask(ctx, full, t)
+	case a.fault != nil && a.fault.Cause == probe.CertUnknownAuthority && (full.TLS.RootCAs == nil || t.Component == Etcd):
+		return c.ask(ctx, unverified, t) // we were given no CA that could vouch for it
+	}
+	return a
+}
+
+func (c Checker) proberFor(t Target) probe.Prober {
+	p := *cmp.Or(t.Prober, &c.Prober)
+	p.TLS = cmp.Or(p.TLS.Clone(), new(tls.Config))
+	if t.Prober != nil {
+		return p
+	}
+	p.TLS.ServerName = "" // that is the kubeconfig's server's
+	if t.Discovered {
+		p.Allow = guard.Both(guard.Remote, p.Allow)
+		p.DialTimeout = min(cmp.Or(p.DialTimeout, discoveredDialTimeout), discoveredDialTimeout)
+	}
+	return p
+}
+
+// paths returns where a component may serve its health, newest first.
+func (c Checker) paths(component Component) []string {
+	first := "/readyz"
+	if c.Liveness {
+		first = "/livez"
+	}
+	switch {
+	case component == Etcd && c.Liveness:
+		return []string{"/livez", "/health"}
+	case component == Etcd:
+		return []string{"/health"}
+	case component == ControllerManager, component == Kubelet, component == KubeProxy && !c.Liveness:
+		return []string{"/healthz"}
+	}
+	return []string{first, "/healthz"}
+}
+
+func (c Checker) query(component Component) string {
+	if !slices.Contains([]Component{APIServer, Scheduler, ControllerManager, Kubelet}, component) {
+		return ""
+	}
+	query := "verbose"
+	for _, name := range c.Exclude {
+		// A list with commas would match nothing, and new servers check etcd twice.
+		for name := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == ',' || r == ' ' }) {
+			if query += "&exclude=" + url.QueryEscape(name); name == "etcd" {
+				query += "&exclude=etcd-readiness"
+			}
+		}
+	}
+	return query
+}
+
+// ask probes t at its URL's own path or, without one, at the component's.
+func (c Checker) ask(ctx context.Context, p probe.Prober, t Target) answer {
+	u, err := probe.ParseURL(t.URL)
+	if err != nil || u.Path != "" || u.Scheme != "http" && u.Scheme != "https" {
+		return readAnswer(p.Check(ctx, t.URL))
+	}
+	return c.askBelow(ctx, p, t.Component, *u)
+}
+
+func (c Checker) askBelow(ctx context.Context, p probe.Prober, component Component, base url.URL) answer {
+	var a answer
+	for _, path := range c.paths(component) {
+		u := base
+		u.Path, u.RawPath, u.RawQuery = strings.TrimRight(base.Path, "/")+path, "", c.query(component)
+		result, err := p.Check(ctx, u.String())
+		// For a path that it lacks, an old scheduler answers 404, 403 or a bare 500.
+		absent := result.Status == 404 || component == Scheduler && result.Status >= 403
+		if a = readAnswer(result, err); !absent || len(a.checks) > 0 {
+			break
+		}
+	}
+	return a
+}
+
+func readAnswer(r probe.Result, err error) answer {
+	a := answer{url: r.URL, verified: r.Verified, fault: probe.Explain(err), Verdict: Verdict{Healthy, ByProbe, "ok"}}
+	if !r.Verified && r.Certificates != nil {
+		a.Evidence = ByUnverifiedProbe
+	}
+	checks := listing.Parse(r.Body)
+	for _, check := range checks {
+		a.checks = append(a.checks, Check(check))
+	}
+	// etcd's verdict is in its body, and old versions send "false" with a 200.
+	var etcd struct{ Health, Reason string }
+	_ = json.Unmarshal(r.Body, &etcd)
+	a.genuine = len(checks) > 0 || etcd.Health != "" || string(r.Body) == "ok" || bytes.Contains(r.Body, []byte(`"lastUpdated"`))
+
+	switch failed := listing.Failed(checks); {
+	case etcd.Health == "false":
+		a.Status, a.Message = Unhealthy, text.Short("it reports that it is not healthy: "+cmp.Or(etcd.Reason, "no reason given"), 200)
+	case a.fault == nil:
+	case errors.Is(err, guard.ErrRefused):
+		a.Verdict, a.url = Verdict{Unknown, ByNothing, a.fault.Message}, ""
+	case a.fault.Cause != probe.Unhealthy, r.Status == 429:
+		a.Verdict = Verdict{Unknown, ByNothing, a.fault.Message}
+	case len(failed) > 0:
+		a.Status, a.Message = Unhealthy, "failed checks: "+text.List(failed, 4)
+	default:
+		a.Status, a.Message = Unhealthy, a.fault.Message
+	}
+	return a
+}

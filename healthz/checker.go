@@ -1,0 +1,202 @@
+package healthz
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/poll"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+const defaultConcurrency = 32
+
+// A Checker gathers evidence and reports on it. Give it an API server, targets,
+// or both. It keeps no state, and is safe to share.
+type Checker struct {
+	// Prober reaches the API server. Its credentials go only to APIServer, and to
+	// an API server among the targets that has proved its identity.
+	Prober probe.Prober
+
+	// APIServer is the cluster's URL, as in a kubeconfig.
+	APIServer string
+
+	// Targets are the instances that the caller knows of.
+	Targets []Target
+
+	// Discover, if set, finds more targets, and says what it could not learn.
+	Discover func(context.Context) ([]Target, clusterreach.Findings)
+
+	// Lease, if set, reads the leader lease of the scheduler or the controller
+	// manager, or returns [ErrNoLease].
+	Lease func(context.Context, Component) (Lease, error)
+
+	// Expect lists the components to report on besides those of Targets; one of
+	// which nothing is found is unknown. Nil means etcd, the scheduler and the
+	// controller manager if APIServer is set, and whatever Discover finds.
+	Expect []Component
+
+	// Liveness asks whether the components are alive, not whether they are ready.
+	Liveness bool
+
+	// Exclude names checks that must not count, such as "etcd".
+	Exclude []string
+
+	// Concurrency bounds the targets that are probed at once. Zero means 32.
+	Concurrency int
+
+	// Progress, if set, is called by Wait after each report that was not healthy.
+	Progress func(Report)
+}
+
+// evidence is all that one check gathers.
+type evidence struct {
+	api      answer
+	apiFault *probe.Error // why the cluster cannot be read
+	targets  []Target
+	answers  []answer // one for each target
+	leases   map[Component]leadership
+	findings clusterreach.Findings
+}
+
+// Check returns a verdict on every instance. A lease that looks stale is watched
+// for a renewal, which takes 5 to 10 seconds for the usual 15-second lease.
+//
+// An unhealthy component is no error. The error is a [*probe.Error] for an
+// APIServer that cannot be reached or that rejects the credentials, or for a
+// bad URL; the report then still holds all that is known.
+func (c Checker) Check(ctx context.Context) (Report, error) {
+	for _, t := range c.Targets {
+		if _, err := probe.ParseURL(t.URL); t.URL != "" && err != nil {
+			return Report{Findings: clusterreach.Findings{probe.Explain(err).Finding()}}, err
+		}
+	}
+	e := c.gather(ctx)
+	report := c.decide(e)
+	if e.apiFault != nil {
+		return report, e.apiFault
+	}
+	return report, nil
+}
+
+func (c Checker) expects(component Component) bool {
+	return c.Expect == nil || slices.Contains(c.Expect, component) ||
+		slices.ContainsFunc(c.Targets, func(t Target) bool { return t.Component == component })
+}
+
+func (c Checker) gather(ctx context.Context) evidence {
+	e := evidence{leases: make(map[Component]leadership)}
+	// What depends on the API server need not outwait it.
+	cluster, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	slots := make(chan struct{}, max(cmp.Or(c.Concurrency, defaultConcurrency), 1))
+
+	var wg sync.WaitGroup
+	if c.APIServer != "" {
+		wg.Go(func() {
+			if e.api, e.apiFault = c.askAPIServer(ctx); e.apiFault != nil {
+				giveUp()
+			}
+		})
+	}
+	var mu sync.Mutex
+	for _, component := range []Component{Scheduler, ControllerManager} {
+		if c.Lease != nil && c.expects(component) {
+			wg.Go(func() {
+				l := readLeadership(cluster, func() (Lease, error) { return c.Lease(cluster, component) })
+				mu.Lock()
+				defer mu.Unlock()
+				e.leases[component] = l
+			})
+		}
+	}
+	var found []Target
+	var foundAnswers []answer
+	if c.Discover != nil {
+		wg.Go(func() {
+			found, e.findings = c.Discover(cluster)
+			found = slices.DeleteFunc(slices.Clone(found), func(t Target) bool { return !c.expects(t.Component) })
+			foundAnswers = c.askAll(cluster, found, slots)
+		})
+	}
+	answers := c.askAll(ctx, c.Targets, slots)
+	wg.Wait()
+	e.targets, e.answers = slices.Concat(c.Targets, found), slices.Concat(answers, foundAnswers)
+	return e
+}
+
+func (c Checker) askAll(ctx context.Context, targets []Target, slots chan struct{}) []answer {
+	answers := make([]answer, len(targets))
+	var wg sync.WaitGroup
+	for i, t := range targets {
+		if c.isAPIServer(t) {
+			continue
+		}
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			answers[i] = c.askTarget(ctx, t)
+		})
+	}
+	wg.Wait()
+	return answers
+}
+
+// isAPIServer reports whether t is the very server that is asked anyway.
+func (c Checker) isAPIServer(t Target) bool {
+	return t.Discovered && t.Component == APIServer && t.URL != "" && t.URL == c.APIServer
+}
+
+// askAPIServer also returns the fault that keeps us from reading the cluster.
+func (c Checker) askAPIServer(ctx context.Context) (answer, *probe.Error) {
+	u, err := probe.ParseURL(c.APIServer)
+	if err != nil {
+		a := readAnswer(probe.Result{}, err)
+		return a, a.fault
+	}
+	a := c.askBelow(ctx, c.Prober, APIServer, *u)
+	switch {
+	case a.Status != Unknown:
+		return a, nil
+	case !a.refusedUs():
+		return a, a.fault
+	}
+	// A bad credential gets 401 where no credential gets an answer.
+	u.User = nil
+	rejected := a.fault
+	if anonymous := c.askBelow(ctx, c.Prober.Anonymous(), APIServer, *u); anonymous.Status != Unknown {
+		a = anonymous
+		a.Message += " (asked anonymously)"
+	}
+	if rejected.Cause == probe.Forbidden || !c.hasCredentials() {
+		return a, nil // the server is there; it only tells us less
+	}
+	return a, rejected
+}
+
+func (c Checker) hasCredentials() bool {
+	p := c.Prober
+	return p.Token != "" || p.Wrap != nil || p.TLS != nil && (len(p.TLS.Certificates) > 0 || p.TLS.GetClientCertificate != nil)
+}
+
+// Wait checks until the report's [Report.Status] is healthy for the given
+// components, or for all, or until ctx ends. The checks are
+// Prober.Waiting.Interval apart; by default 250 ms.
+//
+// At ctx's end the report is the last whole one, and the error says which
+// components and checks were failing. It wraps ctx's error, and Check's.
+func (c Checker) Wait(ctx context.Context, components ...Component) (Report, error) {
+	return poll.Until(ctx, cmp.Or(c.Prober.Waiting.Interval, leasePoll), func() (Report, bool, error) {
+		report, err := c.Check(ctx)
+		if err == nil && report.Status(components...) == Healthy {
+			return report, true, nil
+		}
+		if c.Progress != nil && ctx.Err() == nil {
+			c.Progress(report)
+		}
+		return report, probe.CauseOf(err) == probe.BadURL, errors.Join(err, report.shortfall(components))
+	})
+}

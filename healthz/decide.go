@@ -1,0 +1,167 @@
+package healthz
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// decide turns evidence into a report. It does no I/O.
+func (c Checker) decide(e evidence) Report {
+	var r Report
+	if c.APIServer != "" {
+		r.Components = append(r.Components, Result{
+			Component: APIServer, Instance: hostOf(c.APIServer), Verdict: e.api.Verdict, URL: e.api.url, Checks: e.api.checks,
+		})
+	}
+	for i, t := range e.targets {
+		if c.isAPIServer(t) {
+			r.Components[0].Instance = cmp.Or(t.Instance, r.Components[0].Instance)
+			continue
+		}
+		a := e.answers[i]
+		t.Instance = cmp.Or(t.Instance, hostOf(t.URL))
+		r.Components = append(r.Components, Result{t.Component, t.Instance, weigh(t, a, e.leases[t.Component]), a.url, a.checks})
+	}
+	if c.APIServer != "" && c.expects(Etcd) {
+		r.addEtcd(etcdThrough(e.api), e.targets)
+	}
+	for _, component := range []Component{Scheduler, ControllerManager} {
+		r.addLeader(component, e)
+	}
+	expected := c.Expect
+	if expected == nil && c.APIServer != "" {
+		expected = []Component{Scheduler, ControllerManager}
+	}
+	for _, component := range expected {
+		if !r.has(component) {
+			r.Components = append(r.Components, Result{Component: component, Verdict: Verdict{Unknown, ByNothing, "no instance of it was found"}})
+		}
+	}
+	for i := range r.Components {
+		result := &r.Components[i]
+		result.Component, result.Instance = Component(text.Line(string(result.Component))), text.Line(result.Instance)
+		result.Message = text.Line(result.Message)
+	}
+	sortResults(r.Components)
+	r.Findings = e.conclude(r.Components)
+	return r
+}
+
+func hostOf(rawURL string) string {
+	if u, err := probe.ParseURL(rawURL); err == nil {
+		return u.Host
+	}
+	return ""
+}
+
+func (r *Report) has(c Component) bool {
+	return slices.ContainsFunc(r.Components, func(result Result) bool { return result.Component == c })
+}
+
+// addEtcd adds the API server's view of etcd. With one member, that is a view of it.
+func (r *Report) addEtcd(through Verdict, targets []Target) {
+	members := 0
+	for _, t := range targets {
+		if t.Component == Etcd {
+			members++
+		}
+	}
+	i := slices.IndexFunc(r.Components, func(result Result) bool { return result.Component == Etcd })
+	switch {
+	case members > 0 && through.Status == Unknown:
+	case members != 1:
+		r.Components = append(r.Components, Result{Component: Etcd, Verdict: through})
+	case r.Components[i].Evidence != ByProbe && (r.Components[i].Status != Unhealthy || through.Status == Unhealthy):
+		r.Components[i].Verdict = through
+	case r.Components[i].Status != through.Status:
+		r.Components = append(r.Components, Result{Component: Etcd, Verdict: through})
+	}
+}
+
+// addLeader reports what a lease shows, unless an instance's result does.
+func (r *Report) addLeader(c Component, e evidence) {
+	lease, ok := e.leases[c]
+	if e.apiFault != nil {
+		lease = leadership{Verdict: Verdict{Unknown, ByNothing, "the API server cannot be read"}}
+	}
+	if !ok {
+		return
+	}
+	shown := slices.ContainsFunc(e.targets, func(t Target) bool {
+		return t.Component == c && (lease.Status != Healthy || !t.Discovered || lease.leads(t.Instance))
+	})
+	if !shown {
+		r.Components = append(r.Components, Result{Component: c, Instance: lease.leader, Verdict: lease.Verdict})
+	}
+}
+
+func (e evidence) conclude(results []Result) clusterreach.Findings {
+	var findings clusterreach.Findings
+	if e.apiFault != nil {
+		findings = append(findings, e.apiFault.Finding())
+	}
+	// etcd comes first: when it fails, so does the API server.
+	for _, etcd := range []bool{true, false} {
+		for _, r := range results {
+			if r.Status == Unhealthy && (r.Component == Etcd) == etcd {
+				findings = append(findings, r.finding())
+			}
+		}
+	}
+	if e.apiFault != nil {
+		return findings.Sorted() // the rest only follows from that
+	}
+	for _, c := range []Component{Scheduler, ControllerManager} {
+		if err := e.leases[c].err; err != nil {
+			fault := probe.Explain(err)
+			findings = append(findings, clusterreach.Finding{
+				Severity: clusterreach.Note, Code: "not-learned", Message: "the leader leases are unknown: " + fault.Message, Fix: fault.Hint,
+			})
+			break
+		}
+	}
+	return append(findings, e.findings...).Sorted()
+}
+
+func (r Result) name() string {
+	if r.Instance == "" {
+		return string(r.Component)
+	}
+	return fmt.Sprintf("%s (%s)", r.Component, r.Instance)
+}
+
+func (r Result) finding() clusterreach.Finding {
+	fix := "check that it runs, and read its log"
+	if r.Component == APIServer && slices.ContainsFunc(r.Checks, func(c Check) bool { return !c.OK && strings.HasPrefix(c.Name, "etcd") }) {
+		fix = "bring etcd back first"
+	}
+	return clusterreach.Finding{Severity: clusterreach.Error, Code: "component-unhealthy", Message: r.name() + " is unhealthy: " + r.Message, Fix: fix}
+}
+
+// shortfall says what keeps the given components, or all, from being healthy.
+func (r Report) shortfall(components []Component) error {
+	var parts []string
+	for _, result := range r.Components {
+		wanted := len(components) == 0 || slices.Contains(components, result.Component)
+		if wanted && result.Status != Healthy {
+			parts = append(parts, fmt.Sprintf("%s is %s: %s", result.name(), result.Status, result.Message))
+		}
+	}
+	for _, c := range components {
+		if !r.has(c) {
+			parts = append(parts, "no instance of "+text.Line(string(c))+" was found")
+		}
+	}
+	const most = 8
+	if len(parts) > most {
+		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
+	}
+	return errors.New("not healthy: " + cmp.Or(strings.Join(parts, "; "), "there is nothing to check"))
+}

@@ -1,0 +1,143 @@
+package healthz
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/clusterreach/clusterreach"
+)
+
+// A Component is a part of a cluster. Callers may use names of their own.
+type Component string
+
+// The components whose ports and paths are known.
+const (
+	APIServer         Component = "apiserver"
+	Etcd              Component = "etcd"
+	Scheduler         Component = "scheduler"
+	ControllerManager Component = "controller-manager"
+	Kubelet           Component = "kubelet"
+	KubeProxy         Component = "kube-proxy"
+)
+
+func known() []Component {
+	return []Component{APIServer, Etcd, Scheduler, ControllerManager, Kubelet, KubeProxy}
+}
+
+// ComponentNamed returns the known component that a name or a program's name
+// means, such as Scheduler for "Kube-Scheduler", or else the name itself.
+func ComponentNamed(name string) Component {
+	name = strings.TrimSpace(name)
+	for _, c := range known() {
+		if strings.EqualFold(name, string(c)) || strings.EqualFold(name, "kube-"+string(c)) {
+			return c
+		}
+	}
+	return Component(name)
+}
+
+// A Status is a verdict.
+type Status string
+
+// The verdicts.
+const (
+	Healthy   Status = "healthy"
+	Unhealthy Status = "unhealthy"
+	Unknown   Status = "unknown"
+)
+
+// Evidence is what a verdict rests on.
+type Evidence string
+
+// The kinds of evidence.
+const (
+	ByProbe           Evidence = "probe"            // its own answer
+	ByUnverifiedProbe Evidence = "unverified-probe" // an answer from a server that did not prove who it is
+	ByAPIServer       Evidence = "apiserver"        // the API server's check of it
+	ByLease           Evidence = "lease"            // its leader lease
+	ByPod             Evidence = "pod"              // its pod's readiness, on a live node
+	ByNode            Evidence = "node"             // its Node's Ready condition
+	ByNothing         Evidence = "none"
+)
+
+// A Verdict is a status and the grounds for it.
+type Verdict struct {
+	Status   Status   `json:"status"`
+	Evidence Evidence `json:"evidence"`
+	Message  string   `json:"message"`
+}
+
+// A Result is the verdict on one instance of a component.
+type Result struct {
+	Component Component `json:"component"`
+	Instance  string    `json:"instance"` // a node's name or an address; empty if that is hidden
+	Verdict
+	URL    string  `json:"url"` // what was probed, if anything
+	Checks []Check `json:"checks,omitempty"`
+}
+
+// A Check is one of the named checks that a component listed.
+type Check struct {
+	Name     string `json:"name"`
+	OK       bool   `json:"ok"`
+	Excluded bool   `json:"excluded,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// A Report holds a result for each instance, with the known components first.
+type Report struct {
+	Components []Result              `json:"components"`
+	Findings   clusterreach.Findings `json:"findings"` // one error for each unhealthy result, and what limited the evidence
+}
+
+// Status returns the verdict on the given components, or on all: unhealthy if
+// any instance is, else healthy if each component has a healthy instance, else
+// unknown.
+func (r Report) Status(components ...Component) Status {
+	healthy := make(map[Component]bool)
+	for _, c := range components {
+		healthy[c] = false
+	}
+	for _, result := range r.Components {
+		if len(components) > 0 && !slices.Contains(components, result.Component) {
+			continue
+		}
+		if result.Status == Unhealthy {
+			return Unhealthy
+		}
+		healthy[result.Component] = healthy[result.Component] || result.Status == Healthy
+	}
+	for _, ok := range healthy {
+		if !ok {
+			return Unknown
+		}
+	}
+	if len(healthy) == 0 {
+		return Unknown
+	}
+	return Healthy
+}
+
+// String returns the results as a table.
+func (r Report) String() string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) { _, _ = w.Write([]byte(strings.Join(cells, "\t") + "\n")) }
+	row("COMPONENT", "INSTANCE", "STATUS", "EVIDENCE", "MESSAGE")
+	for _, c := range r.Components {
+		row(string(c.Component), cmp.Or(c.Instance, "-"), string(c.Status), string(c.Evidence), c.Message)
+	}
+	_ = w.Flush()
+	return b.String()
+}
+
+// sortResults keeps the order of one component's instances.
+func sortResults(results []Result) {
+	order := known()
+	rank := func(c Component) int { return (slices.Index(order, c) + len(order) + 1) % (len(order) + 1) }
+	slices.SortStableFunc(results, func(a, b Result) int {
+		return cmp.Or(rank(a.Component)-rank(b.Component), cmp.Compare(a.Component, b.Component))
+	})
+}

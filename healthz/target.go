@@ -1,0 +1,144 @@
+package healthz
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/flags"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// A Target is one instance of a component, and what is known about it.
+type Target struct {
+	Component Component
+	// Instance is the name of its node or host. It defaults to the URL's host.
+	Instance string
+
+	// URL is where it serves its health. Without a path, the right ones for the
+	// component are tried. It is empty if the instance serves none.
+	URL string
+
+	// Discovered says that the cluster gave the URL, and not the caller. Failing
+	// to reach it then proves nothing, and it is not dialled at all if it is
+	// loopback, link-local or multicast.
+	Discovered bool
+
+	// Prober, if set, reaches this target in place of the Checker's: with etcd's
+	// own CA and client certificate, say, or through a tunnel. Loopback is then
+	// the business of its dialer.
+	Prober *probe.Prober
+
+	// Reported is what the cluster says of it, such as its pod's readiness.
+	Reported Verdict
+
+	// NoElection says that it runs with --leader-elect=false, so that a lease
+	// tells nothing about it.
+	NoElection bool
+}
+
+// FromFlags returns the target for a known component that was started with the
+// given arguments, which may begin with the program's name.
+//
+// An invalid host means that it runs on this machine. Otherwise the target is
+// one that was discovered on the machine with that address.
+func FromFlags(c Component, args []string, host netip.Addr) (Target, error) {
+	f := flags.Parse(args)
+	t := Target{Component: c, Discovered: host.IsValid()}
+	if elect, err := strconv.ParseBool(f["leader-elect"]); err == nil {
+		t.NoElection = !elect
+	}
+	var l listener
+	switch c {
+	case APIServer:
+		l = listener{"https", cmp.Or(f["bind-address"], "0.0.0.0"), cmp.Or(f["secure-port"], "6443")}
+		// Its certificate bears the advertised address, and often no other.
+		if advertised, err := netip.ParseAddr(f["advertise-address"]); err == nil && !advertised.IsUnspecified() && t.Discovered {
+			host = advertised
+		}
+	case Scheduler:
+		l = electedListener(f, "10259", "10251")
+	case ControllerManager:
+		l = electedListener(f, "10257", "10252")
+	case Etcd:
+		var err error
+		if l, err = etcdListener(f, t.Discovered); err != nil {
+			return Target{}, err
+		}
+	case Kubelet:
+		l = listener{"http", cmp.Or(f["healthz-bind-address"], "127.0.0.1"), cmp.Or(f["healthz-port"], "10248")}
+	case KubeProxy:
+		l = listener{"http", cmp.Or(f["healthz-bind-address"], "0.0.0.0"), cmp.Or(f["healthz-port"], "10256")}
+		if host, port, err := net.SplitHostPort(l.host); err == nil {
+			l.host, l.port = host, port
+		}
+	default:
+		return Target{}, fmt.Errorf("the flags of %q are not known: give its URL", text.Short(string(c), 60))
+	}
+	if l.port == "0" {
+		return t, nil
+	}
+	u, err := probe.ParseURL(l.on(host))
+	if err != nil {
+		return Target{}, fmt.Errorf("the flags of %s give no address: %w", c, err)
+	}
+	t.URL = u.String()
+	return t, nil
+}
+
+// A listener is where a component binds.
+type listener struct{ scheme, host, port string }
+
+// on returns the URL that reaches l on a host, or on this machine.
+func (l listener) on(host netip.Addr) string {
+	name := strings.Trim(l.host, "[]")
+	if bound, err := netip.ParseAddr(name); name == "" || err == nil && bound.IsUnspecified() {
+		switch {
+		case host.IsValid():
+			name = host.String()
+		case bound.Is6():
+			name = "::1"
+		default:
+			name = "127.0.0.1"
+		}
+	}
+	return l.scheme + "://" + net.JoinHostPort(name, l.port)
+}
+
+// electedListener prefers the secure port, which every version has. Old ones
+// also have a plain port, on every address unless --address says otherwise.
+func electedListener(f map[string]string, securePort, plainPort string) listener {
+	if port := cmp.Or(f["secure-port"], securePort); port != "0" {
+		return listener{"https", cmp.Or(f["bind-address"], "0.0.0.0"), port}
+	}
+	return listener{"http", cmp.Or(f["address"], "0.0.0.0"), cmp.Or(f["port"], plainPort)}
+}
+
+// etcdListener prefers a metrics listener, which asks for no client certificate,
+// and among several addresses one that can be reached.
+func etcdListener(f map[string]string, remote bool) (listener, error) {
+	urls := cmp.Or(f["listen-metrics-urls"], f["listen-client-urls"], "http://localhost:2379")
+	var best listener
+	for raw := range strings.SplitSeq(urls, ",") {
+		u, err := url.Parse(strings.TrimSpace(raw))
+		if err != nil || u.Port() == "" || u.Scheme != "http" && u.Scheme != "https" {
+			continue
+		}
+		ip, _ := netip.ParseAddr(u.Hostname())
+		loopback := ip.IsLoopback() || u.Hostname() == "localhost"
+		l := listener{u.Scheme, u.Hostname(), u.Port()}
+		if loopback != remote {
+			return l, nil
+		}
+		best = cmp.Or(best, l)
+	}
+	if best == (listener{}) {
+		return best, fmt.Errorf("etcd listens on no http or https URL: %s", text.RawURL(urls))
+	}
+	return best, nil
+}

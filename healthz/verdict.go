@@ -1,0 +1,73 @@
+package healthz
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// weigh decides on one instance from all the evidence about it.
+func weigh(t Target, direct answer, lease leadership) Verdict {
+	if t.NoElection {
+		lease = leadership{}
+	}
+	if t.Discovered && direct.Evidence == ByProbe && !direct.verified {
+		direct.Evidence = ByUnverifiedProbe // plain HTTP proves nothing either
+	}
+	leads := lease.Status == Healthy && lease.leads(t.Instance)
+	proven := direct.Evidence == ByProbe && direct.verified
+	if t.Discovered && direct.Status != Unknown && !proven && !direct.genuine {
+		direct.Verdict = Verdict{Unknown, ByNothing, "some other server answers at its address"}
+	}
+
+	switch {
+	case direct.Status == Unhealthy:
+		return direct.Verdict
+	case !t.Discovered && direct.fault != nil && !direct.refusedUs() && direct.fault.Cause != probe.Canceled:
+		return Verdict{Unhealthy, ByProbe, direct.fault.Message}
+	// It answers 200 without its API server, so only the lease shows that it works.
+	case lease.Status == Unhealthy:
+		return lease.Verdict
+	case direct.Status == Healthy && proven:
+		return direct.Verdict
+	case t.Reported.Status == Unhealthy:
+		return t.Reported
+	case leads:
+		return lease.Verdict
+	}
+	v := direct.Verdict
+	if direct.Status != Healthy {
+		v = t.Reported
+	}
+	if v.Status == Healthy {
+		if lease.Status == Healthy && t.Discovered {
+			v.Message = "standby; " + v.Message
+		}
+		return v
+	}
+	reasons := slices.DeleteFunc([]string{t.Reported.Message, direct.Message}, func(s string) bool { return s == "" })
+	if lease.Status == Unknown {
+		reasons = append(reasons, lease.Message)
+	}
+	return Verdict{Unknown, ByNothing, strings.Join(reasons, "; ")}
+}
+
+// etcdThrough reads the API server's own checks of etcd.
+func etcdThrough(api answer) Verdict {
+	v := Verdict{Unknown, ByNothing, "the API server lists no check of it"}
+	if api.Status == Unknown {
+		v.Message = "the API server did not say"
+	}
+	for _, check := range api.checks {
+		switch {
+		case !strings.HasPrefix(check.Name, "etcd") || check.Excluded:
+		case !check.OK:
+			return Verdict{Unhealthy, ByAPIServer, "the API server's check " + check.Name + " fails: " + cmp.Or(check.Reason, "no reason given")}
+		default:
+			v = Verdict{Healthy, ByAPIServer, "the API server's check of it passes"}
+		}
+	}
+	return v
+}

@@ -1,0 +1,38 @@
+// Package flags reads another program's command line.
+package flags
+
+import "strings"
+
+// Parse returns the last value of each flag in args, by its name without
+// dashes. It takes "--name=value" and "--name value"; a flag without a value is
+// "true". The script of `sh -c "..."` counts as its words.
+func Parse(args []string) map[string]string {
+	var words []string
+	for i, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		if i > 0 && args[i-1] == "-c" || strings.ContainsAny(strings.TrimSpace(name), " \t\n") {
+			for word := range strings.FieldsSeq(arg) {
+				if word != `\` {
+					words = append(words, word)
+				}
+			}
+		} else {
+			words = append(words, strings.TrimSpace(arg))
+		}
+	}
+	values := make(map[string]string)
+	for i, word := range words {
+		if !strings.HasPrefix(word, "-") {
+			continue
+		}
+		name, value, ok := strings.Cut(strings.TrimLeft(word, "-"), "=")
+		if !ok {
+			if value = "true"; i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
+				value = words[i+1]
+			}
+		}
+		// Kubernetes takes an underscore for a dash.
+		values[strings.ReplaceAll(name, "_", "-")] = strings.Trim(value, `"'`)
+	}
+	return values
+}

@@ -1,0 +1,53 @@
+// Package poll repeats a round of checks until one is final.
+package poll
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Until calls round, with a pause between calls, until it says that it is done
+// or ctx ends. In the second case the answer is that of the last round that ctx
+// did not cut short, and the error wraps ctx's too.
+func Until[T any](ctx context.Context, pause time.Duration, round func() (result T, done bool, err error)) (T, error) {
+	var last T
+	var lastErr error
+	for first := true; ; first = false {
+		result, done, err := round()
+		if done && (err == nil || !Ended(ctx)) {
+			return result, err
+		}
+		if first || !Ended(ctx) {
+			last, lastErr = result, err
+		}
+		if !Sleep(ctx, pause) {
+			return last, errors.Join(lastErr, Reason(ctx))
+		}
+	}
+}
+
+// Sleep waits for d, and reports false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	return ctx.Err() == nil
+}
+
+// Ended also sees a deadline that a dialer has noticed before ctx's own timer.
+func Ended(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
+}
+
+// Reason returns ctx's error, joined with its cause if it has one of its own.
+func Reason(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+		return errors.Join(ctx.Err(), cause)
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,265 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+// The bounds for a config without a Timeout.
+const (
+	dialTimeout = 3500 * time.Millisecond // lets a lost SYN be sent twice more
+	readTimeout = 5 * time.Second
+)
+
+// A Client asks one cluster. It is safe to share.
+type Client struct {
+	api     kubernetes.Interface
+	config  *rest.Config // nil for a clientset alone
+	owned   *http.Client // nil if the connections are the caller's
+	server  string       // empty for a fake clientset
+	prober  probe.Prober
+	timeout time.Duration // for one read
+
+	env     proxy.Env
+	environ []string
+	local   func() []netip.Prefix
+}
+
+// Options replace what a Client would read from this machine.
+type Options struct {
+	// Environ is the environment, for the proxy variables, DOCKER_HOST and the
+	// signs of running in a pod. Nil means the process's.
+	Environ []string
+
+	// Local are this machine's addresses, as in [resolve.Facts]. Nil means those
+	// of its interfaces.
+	Local []netip.Prefix
+}
+
+// New returns a Client that reaches the cluster as config says, with its
+// credentials, exec plugin, transport wrappers, dialer and proxy. It sends
+// nothing yet. A Timeout in config bounds each request; without one, a dial may
+// take 3.5 seconds, a read 5 and a probe 10.
+func New(config *rest.Config) (*Client, error) { return NewWithOptions(config, Options{}) }
+
+// NewWithOptions is [New] with options.
+func NewWithOptions(config *rest.Config, options Options) (*Client, error) {
+	if config == nil || strings.TrimSpace(config.Host) == "" {
+		return nil, errors.New("the configuration names no server")
+	}
+	c := newClient(options)
+	c.config = rest.CopyConfig(config)
+	c.config.Host = strings.TrimSpace(config.Host)
+	server, _, err := rest.DefaultServerUrlFor(c.config)
+	if err != nil {
+		return nil, fmt.Errorf("the server %q is not a URL", text.RawURL(config.Host))
+	}
+	if err := c.setServer(server); err != nil {
+		return nil, err
+	}
+	if config.Timeout > 0 {
+		c.timeout, c.prober.Timeout, c.prober.DialTimeout = config.Timeout, config.Timeout, 0
+	}
+
+	own := c.ownConfig()
+	if c.owned, err = rest.HTTPClientFor(own); err != nil {
+		return nil, fmt.Errorf("the certificates or credentials cannot be used: %w", err)
+	}
+	if c.api, err = kubernetes.NewForConfigAndClient(own, c.owned); err != nil {
+		return nil, fmt.Errorf("making a client: %w", err)
+	}
+	if config.Transport != nil {
+		c.borrowTransport(c.owned.Transport)
+		c.owned = nil
+		return c, nil
+	}
+	if err := c.copyTransport(); err != nil {
+		return nil, fmt.Errorf("the certificates or credentials cannot be used: %w", err)
+	}
+	return c, nil
+}
+
+// FromClientset returns a Client for a caller that holds no config. Probes of
+// the API server go through the clientset's transport, and so show no stages.
+// With a fake clientset there is no server: plans come from the objects alone.
+func FromClientset(clientset kubernetes.Interface) *Client {
+	c := newClient(Options{})
+	c.api = clientset
+	if client, ok := clientset.Discovery().RESTClient().(*rest.RESTClient); ok && client != nil && c.setServer(client.Get().AbsPath("/").URL()) == nil {
+		if client.Client != nil && client.Client.Transport != nil {
+			c.borrowTransport(client.Client.Transport)
+		}
+	}
+	return c
+}
+
+func newClient(options Options) *Client {
+	c := &Client{environ: slices.Clone(options.Environ), timeout: readTimeout, local: resolve.LocalAddrs}
+	if options.Environ == nil {
+		c.environ = os.Environ()
+	}
+	if local := slices.Clone(options.Local); options.Local != nil {
+		c.local = func() []netip.Prefix { return local }
+	}
+	c.env = proxy.FromEnviron(c.environ)
+	c.prober = probe.Prober{Env: &c.env, DialTimeout: dialTimeout}
+	return c
+}
+
+func (c *Client) setServer(server *url.URL) error {
+	u, err := probe.ParseURL(server.String())
+	if err != nil {
+		return fmt.Errorf("the server cannot be used: %w", err)
+	}
+	if u.Scheme != "https" && u.Scheme != "http" {
+		return fmt.Errorf("the server %s is not an http or https URL", text.URL(u))
+	}
+	if password, ok := u.User.Password(); ok && c.config != nil && c.config.Username == "" && c.config.BearerToken == "" {
+		c.config.Username, c.config.Password = u.User.Username(), password
+	}
+	c.server = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}).String()
+	if c.config != nil {
+		c.config.Host = c.server
+	}
+	return nil
+}
+
+// ownConfig returns the config for c's own requests.
+func (c *Client) ownConfig() *rest.Config {
+	own := rest.CopyConfig(c.config)
+	if own.Proxy == nil {
+		// This also keeps the transport out of client-go's process-wide cache.
+		own.Proxy = c.env.ProxyFunc()
+	}
+	own.ContentType = runtime.ContentTypeProtobuf
+	own.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	own.WarningHandler, own.WarningHandlerWithContext = rest.NoWarnings{}, nil
+	if own.QPS == 0 && own.RateLimiter == nil {
+		own.QPS, own.Burst = 100, 100 // the default of 5 a second would be most of the time taken
+	}
+	return own
+}
+
+// copyTransport makes the prober connect and log in as client-go would.
+func (c *Client) copyTransport() error {
+	config, err := c.config.TransportConfig()
+	if err != nil {
+		return err
+	}
+	if c.prober.TLS, err = transport.TLSConfigFor(config); err != nil {
+		return err
+	}
+	c.prober.Proxy, c.prober.Dial = c.config.Proxy, c.config.Dial
+	if config.HasTokenAuth() || config.HasBasicAuth() || config.WrapTransport != nil || config.Impersonate.UserName != "" {
+		c.prober.Wrap = func(rt http.RoundTripper) http.RoundTripper {
+			wrapped, err := transport.HTTPWrappersForConfig(config, rt)
+			if err != nil {
+				return roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, fmt.Errorf("getting credentials: %w", err) })
+			}
+			return wrapped
+		}
+	}
+	return nil
+}
+
+// borrowTransport asks the API server through rt, and other addresses with what
+// can be seen of rt's settings.
+func (c *Client) borrowTransport(rt http.RoundTripper) {
+	c.prober.Wrap = func(http.RoundTripper) http.RoundTripper { return rt }
+	if config, err := utilnet.TLSClientConfig(rt); err == nil {
+		c.prober.TLS = config
+	}
+	if dial, err := utilnet.DialerFor(rt); err == nil && dial != nil {
+		c.prober.Dial = dial
+	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// Close ends the connections that c made, and leaves a caller's clientset alone.
+func (c *Client) Close() {
+	if c.owned != nil {
+		utilnet.CloseIdleConnectionsFor(c.owned.Transport)
+	}
+}
+
+// Server returns the API server's URL, without any password.
+func (c *Client) Server() string { return c.server }
+
+// Env returns the proxy settings of c's environment.
+func (c *Client) Env() proxy.Env { return c.env }
+
+// Prober returns a prober that takes the config's route and sends its
+// credentials. For any other server, use its Anonymous method.
+func (c *Client) Prober() probe.Prober {
+	p := c.prober
+	p.TLS = p.TLS.Clone()
+	return p
+}
+
+// WaitReady waits until the API server says that it is ready, as
+// [probe.Prober.Wait] does. For a fake clientset it returns at once.
+func (c *Client) WaitReady(ctx context.Context) error {
+	if c.server == "" {
+		return ctx.Err()
+	}
+	_ = c.login(ctx) // a failure shows again below, and may pass
+	_, err := c.prober.Wait(ctx, c.server+"/readyz")
+	return err
+}
+
+// login runs an exec plugin before any clock does: it may wait for a person.
+func (c *Client) login(ctx context.Context) *probe.Error {
+	if c.config == nil || c.config.ExecProvider == nil {
+		return nil
+	}
+	errLoggedIn := errors.New("logged in")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server, nil)
+	if err == nil {
+		stop := roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, errLoggedIn })
+		_, err = c.prober.Wrap(stop).RoundTrip(req) //nolint:bodyclose // nothing is sent
+	}
+	if errors.Is(err, errLoggedIn) {
+		return nil
+	}
+	return probe.Explain(err)
+}
+
+func (c *Client) getenv(name string) (value string) {
+	for _, kv := range c.environ {
+		if v, ok := strings.CutPrefix(kv, name+"="); ok {
+			value = v
+		}
+	}
+	return value
+}
+
+// inPod reports whether the server is the one that a pod is told to use.
+func (c *Client) inPod() bool {
+	host := c.getenv("KUBERNETES_SERVICE_HOST")
+	return host != "" && (c.server == "https://"+net.JoinHostPort(host, cmp.Or(c.getenv("KUBERNETES_SERVICE_PORT"), "443")) ||
+		c.server == "https://"+host || strings.HasPrefix(c.server, "https://kubernetes.default"))
+}

@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+// The labels of a control-plane node, now and before Kubernetes 1.24.
+const (
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	masterLabel       = "node-role.kubernetes.io/master"
+)
+
+// ConvertNode returns the facts about a Node.
+func ConvertNode(node *corev1.Node) resolve.Node {
+	_, controlPlane := node.Labels[controlPlaneLabel]
+	_, master := node.Labels[masterLabel]
+	n := resolve.Node{Name: node.Name, ControlPlane: controlPlane || master, Ready: readyCondition(node).Status == corev1.ConditionTrue}
+	for _, a := range node.Status.Addresses {
+		n.Addresses = append(n.Addresses, resolve.NodeAddress{Type: resolve.AddressType(a.Type), Address: a.Address})
+	}
+	return n
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// ConvertService returns the facts about one TCP port of a Service. The port is
+// a name or a number; if it is empty, it is the only one, or else the one that
+// is named https or numbered 443.
+func ConvertService(service *corev1.Service, port string) (resolve.Service, error) {
+	p, err := servicePort(service, port)
+	if err != nil {
+		return resolve.Service{}, err
+	}
+	s := resolve.Service{
+		Namespace: service.Namespace, Name: service.Name,
+		Port: toPort(p.Port), PortName: p.Name, NodePort: toPort(p.NodePort),
+		Type:         resolve.ClusterIP,
+		ClusterIPs:   clusterIPs(service),
+		LocalTraffic: service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+	}
+	if t := service.Spec.Type; t == corev1.ServiceTypeNodePort || t == corev1.ServiceTypeLoadBalancer {
+		s.Type = resolve.ServiceType(t)
+	}
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		s.Ingress = append(s.Ingress, ingress.Hostname, ingress.IP)
+	}
+	s.Ingress = slices.DeleteFunc(append(s.Ingress, service.Spec.ExternalIPs...), func(host string) bool { return host == "" })
+	return s, nil
+}
+
+func servicePort(service *corev1.Service, want string) (corev1.ServicePort, error) {
+	want = strings.TrimSpace(want)
+	ports := slices.DeleteFunc(slices.Clone(service.Spec.Ports), func(p corev1.ServicePort) bool {
+		return p.Protocol != "" && p.Protocol != corev1.ProtocolTCP
+	})
+	var have []string
+	for _, p := range ports {
+		number := strconv.Itoa(int(p.Port))
+		if want == number || want != "" && strings.EqualFold(want, p.Name) || want == "" && (len(ports) == 1 || p.Name == "https" || p.Port == 443) {
+			return p, nil
+		}
+		have = append(have, strings.TrimSuffix(number+" "+p.Name, " "))
+	}
+	name := text.Line(service.Namespace + "/" + service.Name)
+	switch {
+	case len(have) == 0:
+		return corev1.ServicePort{}, fmt.Errorf("the Service %s has no TCP port", name)
+	case want == "":
+		return corev1.ServicePort{}, fmt.Errorf("the Service %s has several ports: choose from %s", name, text.List(have, 10))
+	}
+	return corev1.ServicePort{}, fmt.Errorf("the Service %s has no TCP port %q: choose from %s", name, text.Short(want, 40), text.List(have, 10))
+}
+
+func clusterIPs(service *corev1.Service) []netip.Addr {
+	return slices.Compact(parseAddrs(append([]string{service.Spec.ClusterIP}, service.Spec.ClusterIPs...)))
+}
+
+// parseAddrs leaves out what is no address, such as a headless Service's "None".
+func parseAddrs(all []string) []netip.Addr {
+	var addrs []netip.Addr
+	for _, s := range all {
+		if a, err := netip.ParseAddr(s); err == nil {
+			addrs = append(addrs, a)
+		}
+	}
+	return addrs
+}
+
+// toPort returns zero for a number that is no port.
+func toPort(n int32) uint16 {
+	if n < 0 || n > 65535 {
+		return 0
+	}
+	return uint16(n)
+}

@@ -1,0 +1,12 @@
+// Package kube gathers the facts about a live cluster with client-go, and hands
+// them to the packages that decide: proxy, probe, resolve and healthz.
+//
+// It only reads. Where a right is missing or the API server is out of reach, it
+// goes on with what it has, and a finding says what it could not learn.
+//
+// # What client-go does
+//
+// A [Client] keeps connections open until [Client.Close]. Some of client-go's
+// habits are beyond that: it logs through klog, keeps an exec plugin's
+// credential in a process-wide cache, and cannot interrupt a plugin that runs.
+package kube

@@ -1,0 +1,86 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/clusterreach/clusterreach/internal/pemfile"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+// Verifier returns a verifier that takes c's route and expects a certificate
+// from ca, which is in PEM. An empty ca means the cluster's own.
+func (c *Client) Verifier(ca []byte) (resolve.Verifier, error) {
+	p := c.prober.Anonymous()
+	if len(ca) > 0 {
+		pool, err := pemfile.Pool(ca)
+		if err != nil {
+			return resolve.Verifier{}, fmt.Errorf("the CA %w", err)
+		}
+		p.TLS = cmp.Or(p.TLS, new(tls.Config))
+		p.TLS.RootCAs, p.TLS.InsecureSkipVerify = pool, false
+	}
+	return resolve.Verifier{Prober: p}, nil
+}
+
+// Endpoint returns the best address at which a server with a certificate from
+// ca answers now. It is [Client.Plan], then [resolve.Verifier.Verify] with
+// [Client.Verifier].
+func (c *Client) Endpoint(ctx context.Context, q Query, ca []byte) (resolve.Endpoint, error) {
+	v, err := c.Verifier(ca)
+	if err != nil {
+		return resolve.Endpoint{}, err
+	}
+	plan, err := c.Plan(ctx, q)
+	if err != nil {
+		return resolve.Endpoint{}, err
+	}
+	return v.Verify(ctx, plan)
+}
+
+// WaitEndpoint is [Client.Endpoint] until it succeeds or ctx ends. It gathers
+// the facts again as it waits.
+func (c *Client) WaitEndpoint(ctx context.Context, q Query, ca []byte) (resolve.Endpoint, error) {
+	v, err := c.Verifier(ca)
+	if err != nil {
+		return resolve.Endpoint{}, err
+	}
+	return v.Wait(ctx, func(ctx context.Context) (resolve.Plan, error) { return c.Plan(ctx, q) })
+}
+
+// ConfigFor returns a copy of config that points at an endpoint, with all else
+// as it was. The endpoint must be verified, since the copy has the credentials.
+func ConfigFor(config *rest.Config, e resolve.Endpoint) (*rest.Config, error) {
+	if e.URL == "" || !e.Verified && e.URL != config.Host {
+		return nil, errors.New("the endpoint is not verified, so it must not be given the credentials")
+	}
+	config = rest.CopyConfig(config)
+	config.Host, config.ServerName = e.URL, e.ServerName
+	return config, nil
+}
+
+// KubeconfigFor returns a copy of a kubeconfig in which the current context's
+// cluster points at an endpoint, with all else as it was. The endpoint may be a
+// planned one: whoever uses the file will check the server against its CA. So a
+// kubeconfig that skips that check takes only a verified endpoint.
+func KubeconfigFor(kubeconfig *clientcmdapi.Config, e resolve.Endpoint) (*clientcmdapi.Config, error) {
+	kubeconfig = kubeconfig.DeepCopy()
+	cluster := kubeconfig.Clusters[deref(kubeconfig.Contexts[kubeconfig.CurrentContext]).Cluster]
+	switch {
+	case cluster == nil:
+		return nil, fmt.Errorf("the kubeconfig's current context %q has no cluster", text.Short(kubeconfig.CurrentContext, 60))
+	case e.URL == "":
+		return nil, errors.New("there is no endpoint")
+	case cluster.InsecureSkipTLSVerify && !e.Verified && e.URL != cluster.Server:
+		return nil, errors.New("the endpoint is not verified, and the kubeconfig would not verify it either")
+	}
+	cluster.Server, cluster.TLSServerName = e.URL, e.ServerName
+	return kubeconfig, nil
+}

@@ -1,0 +1,162 @@
+package resolve
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+)
+
+// A Vantage is a place from which a cluster is dialled.
+type Vantage string
+
+// The vantages.
+const (
+	FromHost    Vantage = "host"    // outside the cluster, where the kubeconfig is used
+	FromNetwork Vantage = "network" // a container or VM beside the nodes
+	FromNode    Vantage = "node"
+	FromPod     Vantage = "pod"
+)
+
+// ParseVantage returns the vantage with the given name, in any letter case.
+func ParseVantage(name string) (Vantage, error) {
+	switch v := Vantage(strings.ToLower(strings.TrimSpace(name))); v {
+	case FromHost, FromNetwork, FromNode, FromPod:
+		return v, nil
+	}
+	return "", fmt.Errorf("unknown vantage %q: choose from host, network, node, pod", text.Short(name, 40))
+}
+
+// A Source is where a candidate came from.
+type Source string
+
+// The sources.
+const (
+	SourceOverride      Source = "override"
+	SourceKubeconfig    Source = "kubeconfig"
+	SourceLoadBalancer  Source = "load-balancer"
+	SourcePublishedPort Source = "published-port"
+	SourceNode          Source = "node"
+	SourceLoopback      Source = "loopback"
+	SourceService       Source = "service"
+	SourceTunnel        Source = "tunnel"
+)
+
+// Facts are what is known about a cluster and about this machine. Any of them
+// may be missing.
+type Facts struct {
+	// Server and ServerName are the kubeconfig's server and tls-server-name.
+	Server, ServerName string
+
+	// Override is an address that the user chose: a host, a host and port, or a
+	// URL. It is then the only candidate.
+	Override string
+
+	// Service is the Service to reach. Without a name it means the cluster's own
+	// API server, and only its ClusterIPs count.
+	Service Service
+
+	// Advertised are the addresses that the cluster's API servers advertise.
+	Advertised []netip.AddrPort
+
+	Nodes []Node
+
+	// Domain is the cluster's DNS domain. It defaults to "cluster.local".
+	Domain string
+
+	// Published are the ports that a container engine publishes for the nodes.
+	Published []PublishedPort
+
+	// DockerHost is the value of DOCKER_HOST. If it names another machine, the
+	// ports are published there.
+	DockerHost string
+
+	// Local are this machine's addresses, each with the length of its subnet.
+	// They tell which nodes are near, and whether we stand on one or beside them.
+	Local []netip.Prefix
+
+	// InPod says that we run in a pod of this cluster.
+	InPod bool
+
+	// Sources, if set, are the only sources to offer candidates from.
+	Sources []Source
+}
+
+// A ServiceType is how a Service is exposed.
+type ServiceType string
+
+// The types of Service, as Kubernetes spells them.
+const (
+	ClusterIP    ServiceType = "ClusterIP"
+	NodePort     ServiceType = "NodePort"
+	LoadBalancer ServiceType = "LoadBalancer"
+)
+
+// A Service is one port of a Kubernetes Service, which need not exist yet.
+type Service struct {
+	Namespace string // defaults to "default"
+	Name      string
+	Port      uint16 // defaults to 443, or in package kube to the Service's only port
+	PortName  string // for package kube, in place of Port
+
+	Type       ServiceType // empty if the Service does not exist yet
+	NodePort   uint16      // zero if none is assigned
+	ClusterIPs []netip.Addr
+	// Ingress holds the load balancer's names and addresses, and external IPs.
+	Ingress []string
+
+	// LocalTraffic means externalTrafficPolicy: Local. Only the nodes named in
+	// ServingNodes then answer on the NodePort.
+	LocalTraffic bool
+	ServingNodes []string
+}
+
+// A Node is what matters of a Kubernetes Node.
+type Node struct {
+	Name         string
+	Addresses    []NodeAddress // in the Node's order
+	Ready        bool
+	ControlPlane bool // it has that role's label
+}
+
+// A NodeAddress is an entry of a Node's status.addresses.
+type NodeAddress struct {
+	Type    AddressType
+	Address string // an IP address or a name
+}
+
+// An AddressType is the type of a NodeAddress.
+type AddressType string
+
+// The types of address, as Kubernetes spells them.
+const (
+	Hostname    AddressType = "Hostname"
+	InternalIP  AddressType = "InternalIP"
+	ExternalIP  AddressType = "ExternalIP"
+	InternalDNS AddressType = "InternalDNS"
+	ExternalDNS AddressType = "ExternalDNS"
+)
+
+// A PublishedPort is a port of a node container that its engine forwards.
+type PublishedPort struct {
+	Host netip.AddrPort // where the engine listens; the address may be 0.0.0.0 or ::
+	Port uint16         // the container's port
+}
+
+// ip returns the address if it is one that a URL can hold.
+func (a NodeAddress) ip() (netip.Addr, bool) {
+	ip, err := netip.ParseAddr(strings.TrimSpace(a.Address))
+	return ip.Unmap().WithZone(""), err == nil
+}
+
+// ips returns the node's InternalIPs and ExternalIPs.
+func (n Node) ips() []netip.Addr {
+	var ips []netip.Addr
+	for _, a := range n.Addresses {
+		if ip, ok := a.ip(); ok && (a.Type == InternalIP || a.Type == ExternalIP) {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}

@@ -1,0 +1,305 @@
+package resolve
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/guard"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// maxCandidates bounds how many addresses a verification dials.
+const maxCandidates = 16
+
+// A Plan is the ways to reach a server from one vantage.
+type Plan struct {
+	From       Vantage
+	Candidates []Candidate // best first; at most 16
+	// Findings say what is pending, and what was left out.
+	Findings clusterreach.Findings
+
+	site *site
+}
+
+// A Candidate is one address at which the server may answer.
+type Candidate struct {
+	URL    string
+	Source Source
+	// Reason is why the address is offered or, once it has failed, why it did.
+	Reason string
+	// ServerName is the name to expect in the certificate, if not the URL's.
+	ServerName string
+
+	Result Result
+	Err    *probe.Error // set if it failed
+
+	trust trust
+}
+
+// A Result is what became of a candidate.
+type Result string
+
+// The results.
+const (
+	OK       Result = "ok"
+	Failed   Result = "failed"
+	NotTried Result = "not-tried"
+)
+
+// trust says who chose an address, and so how far it may be believed.
+type trust int
+
+const (
+	discovered trust = iota // an API object did, and may not point at this machine
+	derived                 // it follows from the caller's own settings
+	configured              // the caller did: it is used as it is
+)
+
+// Best returns the best-ranked candidate, which nothing has verified, or the
+// zero Candidate if there is none.
+func (p Plan) Best() Candidate {
+	if len(p.Candidates) == 0 {
+		return Candidate{}
+	}
+	return p.Candidates[0]
+}
+
+// NewPlan ranks the addresses that may work from a vantage. An empty vantage
+// means where we are: a pod if the facts say so, else the host. The same facts
+// give the same plan, whatever the order of the nodes.
+//
+// It fails only for facts that it cannot read, such as a bad URL.
+func NewPlan(f Facts, from Vantage) (Plan, error) {
+	s, err := newSite(f)
+	if err != nil {
+		return Plan{}, err
+	}
+	if from, err = ParseVantage(string(cmp.Or(from, s.home()))); err != nil {
+		return Plan{}, err
+	}
+	p := planner{site: s, Plan: Plan{From: from, site: s}}
+	switch {
+	case s.override != nil:
+		p.Candidates = []Candidate{{URL: s.override.String(), Source: SourceOverride, Reason: "the address that was asked for", Result: NotTried, trust: configured}}
+	case s.Service.Name == "":
+		p.planAPIServer()
+	default:
+		p.planService()
+	}
+	p.Findings = p.Findings.Sorted()
+	return p.Plan, nil
+}
+
+// A site is facts that have been checked and put in order.
+type site struct {
+	Facts
+	server, override *url.URL // nil if not given
+	engine           string   // the container engine's host, if it is another machine
+}
+
+func newSite(f Facts) (*site, error) {
+	s := &site{Facts: f}
+	s.Domain = strings.ToLower(cmp.Or(strings.Trim(strings.TrimSpace(f.Domain), "."), "cluster.local"))
+	s.Service.Name = strings.ToLower(strings.TrimSpace(f.Service.Name))
+	s.Service.Namespace = strings.ToLower(cmp.Or(strings.TrimSpace(f.Service.Namespace), "default"))
+	s.Service.Port = cmp.Or(f.Service.Port, 443)
+	if name := s.serviceNames()[0]; !isHost(name) {
+		return nil, fmt.Errorf("%q is not a Service's DNS name", text.Short(name, 100))
+	}
+	s.Nodes = slices.SortedStableFunc(slices.Values(f.Nodes), func(a, b Node) int {
+		return cmp.Or(trueFirst(a.ControlPlane, b.ControlPlane), strings.Compare(a.Name, b.Name))
+	})
+	s.Advertised = slices.SortedFunc(slices.Values(f.Advertised), netip.AddrPort.Compare)
+
+	var err error
+	if s.server, err = parseServer(f.Server); err != nil {
+		return nil, err
+	}
+	if s.override, err = parseServer(f.Override); err != nil {
+		return nil, err
+	}
+	if s.override != nil && s.override.Port() == "" && !strings.Contains(f.Override, "://") {
+		s.override.Host = joinPort(s.override.Hostname(), s.overridePort())
+	}
+	if engine, err := url.Parse(strings.TrimSpace(f.DockerHost)); err == nil && engine.Scheme != "npipe" && engine.Scheme != "fd" {
+		if host := strings.ToLower(engine.Hostname()); isHost(host) && !isLocal(host) {
+			s.engine = host
+		}
+	}
+	return s, nil
+}
+
+// parseServer returns a base URL without a password, or nil for an empty string.
+func parseServer(raw string) (*url.URL, error) {
+	if strings.TrimSpace(raw) == "" {
+		return nil, nil //nolint:nilnil // not given
+	}
+	u, err := probe.ParseURL(raw)
+	if err != nil {
+		return nil, err
+	}
+	if u.Scheme != "https" && u.Scheme != "http" {
+		return nil, errors.New(text.RawURL(raw) + " is not an http or https URL")
+	}
+	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}, nil
+}
+
+func (s *site) overridePort() uint16 {
+	if s.Service.Name != "" {
+		return cmp.Or(s.Service.NodePort, s.Service.Port)
+	}
+	return cmp.Or(s.serverPort(), s.apiPort())
+}
+
+// serverPort returns the kubeconfig's port, or zero if there is no kubeconfig.
+func (s *site) serverPort() uint16 {
+	if s.server == nil {
+		return 0
+	}
+	if port, err := strconv.ParseUint(s.server.Port(), 10, 16); err == nil {
+		return uint16(port)
+	}
+	if s.server.Scheme == "http" {
+		return 80
+	}
+	return 443
+}
+
+// apiPort returns the port on which the API servers themselves listen.
+func (s *site) apiPort() uint16 {
+	if len(s.Advertised) > 0 {
+		return s.Advertised[0].Port()
+	}
+	for _, p := range s.Published {
+		if p.Host.Port() == s.serverPort() {
+			return p.Port
+		}
+	}
+	if s.server != nil && !isLocal(s.server.Hostname()) && s.server.Port() != "" {
+		return s.serverPort()
+	}
+	return 6443
+}
+
+// serviceNames returns the DNS names of the Service, longest first.
+func (s *site) serviceNames() []string {
+	name, namespace := s.Service.Name, s.Service.Namespace
+	if name == "" {
+		name, namespace = "kubernetes", "default"
+	}
+	short := name + "." + namespace
+	return []string{short + ".svc." + s.Domain, short + ".svc", short, name}
+}
+
+// home returns the vantage from which the kubeconfig is used.
+func (s *site) home() Vantage {
+	if s.InPod {
+		return FromPod
+	}
+	return FromHost
+}
+
+// standsAt reports whether what we dial now tells anything about a vantage.
+func (s *site) standsAt(v Vantage) bool {
+	if v == s.home() || v == FromHost || v == FromPod {
+		return v == s.home()
+	}
+	return !s.InPod && slices.ContainsFunc(s.Nodes, func(n Node) bool {
+		return slices.ContainsFunc(n.ips(), func(ip netip.Addr) bool {
+			return v == FromNetwork && s.near(ip) ||
+				slices.ContainsFunc(s.Local, func(p netip.Prefix) bool { return p.Addr() == ip && !ip.IsLoopback() })
+		})
+	})
+}
+
+// near reports whether ip is on a network that this machine is on.
+func (s *site) near(ip netip.Addr) bool {
+	return !ip.IsLoopback() && slices.ContainsFunc(s.Local, func(p netip.Prefix) bool { return p.Contains(ip) })
+}
+
+// A planner collects candidates in the order of their rank.
+type planner struct {
+	*site
+	Plan
+}
+
+func (p *planner) offer(source Source, t trust, host string, port uint16, reason string) {
+	u, err := probe.ParseURL(joinPort(host, port))
+	if err == nil && !isHost(host) {
+		err = errors.New("not a host")
+	}
+	if ip, notIP := netip.ParseAddr(host); err == nil && notIP == nil {
+		err = t.guard()(ip)
+	} else if err == nil && t == discovered && isLocal(host) {
+		err = guard.Remote(netip.IPv6Loopback())
+	}
+	if err != nil {
+		p.remark(clusterreach.Note, "address-left-out", fmt.Sprintf("%q (%s) is left out: it is not another host's own address", text.Short(host, 60), reason), "")
+		return
+	}
+	p.add(Candidate{URL: u.String(), Source: source, Reason: reason, trust: t})
+}
+
+func (t trust) guard() func(netip.Addr) error {
+	switch t {
+	case discovered:
+		return guard.Remote
+	case derived:
+		return guard.Local
+	default:
+		return nil
+	}
+}
+
+func (p *planner) add(c Candidate) {
+	known := slices.ContainsFunc(p.Candidates, func(other Candidate) bool {
+		return strings.TrimSuffix(other.URL, ":443") == strings.TrimSuffix(c.URL, ":443")
+	})
+	allowed := len(p.Sources) == 0 || slices.Contains(p.Sources, c.Source)
+	if allowed && !known && len(p.Candidates) < maxCandidates {
+		c.Result, c.Reason = NotTried, text.Line(c.Reason)
+		p.Candidates = append(p.Candidates, c)
+	}
+}
+
+func (p *planner) remark(severity clusterreach.Severity, code clusterreach.Code, message, fix string) {
+	p.Findings = append(p.Findings, clusterreach.Finding{Severity: severity, Code: code, Message: text.Line(message), Fix: fix})
+}
+
+func joinPort(host string, port uint16) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// isHost reports whether s is a name or an address and nothing more.
+func isHost(s string) bool {
+	u, err := probe.ParseURL(joinPort(s, 1))
+	return err == nil && u.User == nil && u.Path == "" && u.RawQuery == "" && u.Port() == "1" && !strings.ContainsAny(s, " #\"'")
+}
+
+// isLocal reports whether host means the machine that dials it.
+func isLocal(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap().IsLoopback() || ip.IsUnspecified()
+	}
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}

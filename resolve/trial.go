@@ -1,0 +1,163 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/guard"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+// A trial is a candidate with its result.
+type trial struct {
+	Candidate
+	verified bool
+	findings clusterreach.Findings
+}
+
+// try finds out whether the right server answers at c.
+func (v Verifier) try(ctx context.Context, s *site, c Candidate) trial {
+	t := trial{Candidate: c}
+	u, err := probe.ParseURL(c.URL)
+	if err != nil {
+		return t.fail(err)
+	}
+	p := v.Prober.Anonymous()
+	p.TLS = cmp.Or(p.TLS, new(tls.Config))
+	p.TLS.ServerName = c.ServerName
+	if c.trust != configured {
+		p.TLS.InsecureSkipVerify = false
+		p.Allow = guard.Both(c.trust.guard(), p.Allow)
+		if isLocal(u.Hostname()) && proxied(p, u) {
+			t.Reason = "not dialled: the configured proxy would take it for its own loopback"
+			return t
+		}
+	}
+	if v.Check != nil {
+		return t.check(ctx, p, u, v.Check)
+	}
+
+	// Any status will do. An API server answers this one even without etcd.
+	target := c.URL + "/version"
+	if s.Service.Name != "" {
+		target = c.URL + "/"
+	}
+	result, err := p.Check(ctx, target)
+	if probe.CauseOf(err) == probe.CertWrongName && p.TLS.RootCAs != nil {
+		if name := s.standIn(result.Certificates[0]); name != "" {
+			t.noteStandIn(probe.Explain(err), name)
+			p.TLS.ServerName, t.ServerName = name, name
+			result, err = p.Check(ctx, target)
+		}
+	}
+	t.findings = append(t.findings, slices.DeleteFunc(result.Findings, func(f clusterreach.Finding) bool { return f.Severity == clusterreach.Note })...)
+
+	fault := probe.Explain(err)
+	answered := fault == nil || fault.Stage == probe.StageHTTP && result.Status != 0 && fault.Cause != probe.TLSServer
+	turnedDown := fault != nil && (fault.Cause == probe.ClientCertRequired || fault.Cause == probe.ClientCertRejected)
+	switch {
+	case !answered && !turnedDown:
+		if fault.Cause == probe.CertUnknownAuthority && p.TLS.RootCAs != nil && c.trust != configured {
+			fault.Message = "another server answers there: " + fault.Message
+		}
+		return t.fail(fault)
+	case result.Verified:
+		t.Result, t.verified = OK, true
+	default: // only a configured server gets this far without proof
+		t.Result = OK
+		t.findings = append(t.findings, unverifiedFinding(u))
+	}
+	return t
+}
+
+func proxied(p probe.Prober, u *url.URL) bool {
+	if p.Proxy == nil {
+		return false
+	}
+	via, _ := p.Proxy(&http.Request{URL: u})
+	return via != nil
+}
+
+func (t trial) fail(err error) trial {
+	fault := probe.Explain(err)
+	if t.Reason = fault.Message; !errors.Is(err, guard.ErrRefused) {
+		t.Result, t.Err = Failed, fault
+	}
+	return t
+}
+
+// check runs the caller's own proof, once the address has passed the guard.
+func (t trial) check(ctx context.Context, p probe.Prober, u *url.URL, check func(context.Context, Candidate) error) trial {
+	if _, err := p.Check(ctx, "tcp://"+joinHostPort(u)); err != nil && (errors.Is(err, guard.ErrRefused) || !viaEnv(p, u)) {
+		return t.fail(err)
+	}
+	if err := check(ctx, t.Candidate); err != nil {
+		return t.fail(err)
+	}
+	t.Result, t.verified = OK, true
+	return t
+}
+
+func joinHostPort(u *url.URL) string { return joinPort(u.Hostname(), (&site{server: u}).serverPort()) }
+
+// viaEnv reports whether the caller's check may get through by a proxy, where a
+// bare connection does not.
+func viaEnv(p probe.Prober, u *url.URL) bool {
+	env := p.Env
+	if env == nil {
+		process := proxy.FromEnviron(os.Environ())
+		env = &process
+	}
+	return p.Proxy == nil && env.Route(proxy.ClientGo, u).Via != ""
+}
+
+// standIn returns an expected name that leaf bears. Not just any name will do:
+// a cluster's CA also signs its kubelets' certificates.
+func (s *site) standIn(leaf *x509.Certificate) string {
+	names := s.serviceNames()
+	if s.Service.Name == "" {
+		names = append([]string{s.ServerName, "kubernetes"}, names...)
+	} else {
+		names = append(names, "kubernetes")
+	}
+	if s.server != nil && !isLocal(s.server.Hostname()) {
+		names = append(names, s.server.Hostname())
+	}
+	for _, name := range names {
+		if name != "" && leaf.VerifyHostname(name) == nil {
+			return name
+		}
+	}
+	return ""
+}
+
+// noteStandIn tells the user whose own address works only under another name.
+func (t *trial) noteStandIn(fault *probe.Error, name string) {
+	if t.trust == configured {
+		f := fault.Finding()
+		f.Severity = clusterreach.Warning
+		f.Fix = "it is the right server: set tls-server-name: " + name + " in the kubeconfig, or reissue the certificate"
+		t.findings = append(t.findings, f)
+	}
+}
+
+func unverifiedFinding(u *url.URL) clusterreach.Finding {
+	f := clusterreach.Finding{
+		Severity: clusterreach.Warning, Code: "unverified-server",
+		Message: "the certificate of " + u.Host + " is not checked (insecure-skip-tls-verify), so anyone on the way can pose as the server",
+		Fix:     "give the cluster's CA instead",
+	}
+	if u.Scheme == "http" {
+		f.Message, f.Fix = u.Host+" is reached without TLS, so nothing proves which server it is", "use https:// unless this is your own kubectl proxy"
+	}
+	return f
+}

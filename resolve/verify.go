@@ -1,0 +1,212 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+const (
+	// headStart is how long the best candidate runs alone. It usually wins, and
+	// then nothing else is dialled.
+	headStart    = 50 * time.Millisecond
+	defaultGrace = 150 * time.Millisecond
+)
+
+// An Endpoint is the outcome of a verification. If no candidate works, URL is
+// empty and the rest says why.
+type Endpoint struct {
+	URL    string
+	Source Source
+	// Verified reports that the server there proved its identity. It is false
+	// for a vantage that we do not stand in, and for a server that the caller
+	// configured without verification.
+	Verified bool
+	// ServerName is the name to expect in the certificate, if not the URL's.
+	ServerName string
+
+	// NoProxy holds the entries with which candidates that failed for the proxy
+	// alone would work.
+	NoProxy proxy.List
+
+	SANs       SANs        // the plan's
+	Candidates []Candidate // the plan's, with their results
+	Findings   clusterreach.Findings
+}
+
+// A Verifier tries a plan's candidates. It sends no credential to any of them.
+// The zero Verifier trusts the system's CAs.
+type Verifier struct {
+	// Prober dials the candidates; its TLS.RootCAs is the expected CA. Only under
+	// such a CA may another name stand in for the one that was dialled, and only
+	// an expected one: the Service's, "kubernetes" or the kubeconfig's host.
+	Prober probe.Prober
+
+	// Check, if set, proves a server's identity in place of its certificate. It
+	// is called concurrently, for the candidates that take a connection.
+	Check func(context.Context, Candidate) error
+
+	// Grace is how long better-ranked candidates may still take once a worse one
+	// has been verified. Zero means 150 ms.
+	Grace time.Duration
+
+	// TryAll waits for every candidate's result, for a report.
+	TryAll bool
+
+	// Progress, if set, is called by Wait after each round that failed.
+	Progress func(Endpoint)
+}
+
+// Verify races a plan's candidates, and returns the best-ranked one at which
+// the right server answers. For a vantage that we do not stand in it dials
+// nothing, and returns the plan's best.
+//
+// If none works, the error wraps a [*probe.Error] for each, best first, and the
+// Endpoint still holds the results and the remedy.
+func (v Verifier) Verify(ctx context.Context, plan Plan) (Endpoint, error) {
+	s := plan.site
+	if s == nil {
+		return Endpoint{}, errors.New("the plan was not made by NewPlan")
+	}
+	if !s.standsAt(plan.From) && len(plan.Candidates) > 0 {
+		e := plan.Unverified()
+		e.Findings = append(e.Findings, clusterreach.Finding{
+			Severity: clusterreach.Note, Code: "not-verified",
+			Message: fmt.Sprintf("the answer for the vantage %q is only planned, because this is not such a place", plan.From),
+			Fix:     "ask again from there to verify it",
+		})
+		return e, nil
+	}
+
+	e := Endpoint{SANs: plan.SANs(), Findings: slices.Clone(plan.Findings)}
+	var errs []error
+	for _, t := range v.race(ctx, s, plan.Candidates) {
+		e.Candidates = append(e.Candidates, t.Candidate)
+		e.Findings = append(e.Findings, t.findings...)
+		switch {
+		case t.Result == OK && e.URL == "":
+			e.URL, e.Source, e.Verified, e.ServerName = t.URL, t.Source, t.verified, t.ServerName
+		case t.Result == Failed:
+			errs = append(errs, t.Err)
+			if t.Err.NoProxy != "" {
+				e.NoProxy = proxy.Merge(e.NoProxy, proxy.List{t.Err.NoProxy})
+			}
+		}
+	}
+	e.Findings = s.conclude(e)
+	if e.URL != "" {
+		return e, nil
+	}
+	return e, errors.Join(append([]error{errors.New("no endpoint works: " + e.Findings[0].Message)}, append(errs, ctx.Err())...)...)
+}
+
+// Unverified returns the plan's best candidate as an Endpoint, without dialling.
+func (p Plan) Unverified() Endpoint {
+	best := p.Best()
+	e := Endpoint{
+		URL: best.URL, Source: best.Source, ServerName: best.ServerName,
+		SANs: p.SANs(), Candidates: slices.Clone(p.Candidates), Findings: slices.Clone(p.Findings),
+	}
+	if best.URL == "" && p.site != nil {
+		e.Findings = p.site.conclude(e)
+	}
+	return e
+}
+
+// conclude returns e's findings, with what its candidates' results mean on top.
+func (s *site) conclude(e Endpoint) clusterreach.Findings {
+	own := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.trust == configured && c.Result == Failed })
+	findings := e.Findings
+	var lead clusterreach.Findings
+	switch {
+	case e.URL != "":
+		// What the plan feared did not come true.
+		findings = slices.DeleteFunc(findings, func(f clusterreach.Finding) bool { return f.Code == "nodes-not-routable" })
+		if own >= 0 {
+			f := e.Candidates[own].Err.Finding()
+			f.Severity = clusterreach.Warning
+			f.Fix = "point the kubeconfig at " + e.URL + ", where the right server answers"
+			if e.ServerName != "" {
+				f.Fix += " (with tls-server-name: " + e.ServerName + ")"
+			}
+			if fault := e.Candidates[own].Err; fault.NoProxy != "" {
+				f.Fix = fault.Hint
+			}
+			lead = append(lead, f)
+		}
+	case own >= 0:
+		lead = append(lead, e.Candidates[own].Err.Finding())
+	default:
+		if i := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.Err != nil && c.Err.NoProxy != "" }); i >= 0 {
+			lead = append(lead, e.Candidates[i].Err.Finding())
+		} else {
+			lead = append(lead, s.remedy(e.Candidates))
+		}
+		findings = slices.DeleteFunc(findings, func(f clusterreach.Finding) bool { return f.Fix == lead[0].Fix })
+	}
+	return append(lead, findings...).Sorted()
+}
+
+// race returns a trial for each candidate, in their order.
+func (v Verifier) race(ctx context.Context, s *site, candidates []Candidate) []trial {
+	type finish struct {
+		rank int
+		trial
+	}
+	trials := make([]trial, len(candidates))
+	for i, c := range candidates {
+		trials[i].Candidate = c
+	}
+	race, stop := context.WithCancel(ctx)
+	defer stop()
+	finishes := make(chan finish, len(candidates))
+	started, running := 0, make([]bool, len(candidates))
+	startUpTo := func(n int) {
+		for ; started < min(n, len(candidates)); started++ {
+			rank := started
+			running[rank] = true
+			go func() { finishes <- finish{rank, v.try(race, s, candidates[rank])} }()
+		}
+	}
+	if startUpTo(1); v.TryAll {
+		startUpTo(len(candidates))
+	}
+
+	rest := time.After(headStart)
+	var grace <-chan time.Time
+	for best := len(candidates); slices.Contains(running, true); {
+		select {
+		case <-rest:
+			if race.Err() == nil {
+				startUpTo(len(candidates))
+			}
+		case <-grace:
+			stop()
+		case f := <-finishes:
+			running[f.rank] = false
+			if race.Err() != nil && ctx.Err() == nil && f.Result != OK {
+				continue // stopped by us, so not tried to the end
+			}
+			if trials[f.rank] = f.trial; f.Result == OK {
+				best = min(best, f.rank)
+			} else if race.Err() == nil {
+				startUpTo(len(candidates))
+			}
+			switch {
+			case v.TryAll || best == len(candidates):
+			case !slices.Contains(running[:best], true):
+				stop()
+			case grace == nil:
+				grace = time.After(cmp.Or(v.Grace, defaultGrace))
+			}
+		}
+	}
+	return trials
+}
