@@ -30,16 +30,12 @@ type HealthOptions struct {
 // the API server's checks, the pods in kube-system, their nodes and the leader
 // leases. A component that a managed cluster hides gets what its lease shows.
 func (c *Client) Health(ctx context.Context, options HealthOptions) (healthz.Report, error) {
-	return c.checker(ctx, options).Check(ctx)
+	return c.Checker(ctx, options).Check(ctx)
 }
 
-// WaitHealthy is [Client.Health] until the given components, or all, are
-// healthy, as [healthz.Checker.Wait] does.
-func (c *Client) WaitHealthy(ctx context.Context, options HealthOptions, components ...healthz.Component) (healthz.Report, error) {
-	return c.checker(ctx, options).Wait(ctx, components...)
-}
-
-func (c *Client) checker(ctx context.Context, options HealthOptions) healthz.Checker {
+// Checker returns the checker behind [Client.Health], for its Wait method. It
+// runs an exec plugin first, if there is one.
+func (c *Client) Checker(ctx context.Context, options HealthOptions) healthz.Checker {
 	_ = c.login(ctx) // a failure shows again in the report
 	return healthz.Checker{
 		Prober: c.prober, APIServer: c.server, Lease: c.lease,

@@ -1,0 +1,150 @@
+// Package cli is the clusterreach command. It only parses and prints.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+// The exit codes.
+const (
+	exitOK    = 0
+	exitFault = 1
+	exitUsage = 2
+)
+
+// errFault means that the check ran, found a fault, and has printed it. Every
+// other error is bad usage or input.
+var errFault = errors.New("the check found a fault")
+
+// A System is the command's outside world.
+type System struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Environ        []string
+
+	// Dial and Local, if set, stand in for the machine's network.
+	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	Local []netip.Prefix
+}
+
+// An app is one run of the command.
+type app struct {
+	System
+	name   string // as the user typed it
+	output outputFormat
+	out    *screen
+	status *statusLine
+}
+
+// Run runs the command with args, which begin with its name, and returns the exit code.
+func Run(ctx context.Context, args []string, system System) int {
+	a := &app{System: system, name: "clusterreach", output: outputText}
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
+		a.name = "kubectl clusterreach"
+	}
+	a.Environ = append([]string{}, system.Environ...) // nil would mean the process's
+	a.out, a.status = newScreen(system.Stdout, a.getenv), newStatusLine(system.Stderr, a.getenv)
+
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args[1:]...))
+	err := root.ExecuteContext(ctx)
+	a.status.clear()
+	if a.out.err != nil {
+		err = fmt.Errorf("writing the result: %w", a.out.err)
+	}
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errFault):
+		return exitFault
+	}
+	_, _ = fmt.Fprintf(system.Stderr, "clusterreach: %s\n", text.Short(text.Redact(err.Error()), 600))
+	return exitUsage
+}
+
+// Silence keeps client-go from logging. It changes the whole process.
+func Silence() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) }
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "clusterreach",
+		Short: "Find out how to reach a Kubernetes cluster, and why you cannot",
+		Long: `clusterreach finds out how to reach a Kubernetes cluster, and why you cannot.
+
+It exits with 0 if all is well, 1 if the check found a fault, and 2 for bad
+usage or input.`,
+		Example:       "  " + a.name + " doctor",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: a.name},
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().VarP(&a.output, "output", "o", "text or json")
+	completeWith(root, "output", outputText, outputJSON)
+	root.AddCommand(
+		a.doctorCommand(), a.endpointCommand(), a.healthCommand(), a.probeCommand(),
+		a.noProxyCommand(), a.auditCommand(), a.routeCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: a.examples("version"),
+		Args:    noArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.show(map[string]string{"version": version()}, func() { a.out.line(version()) }, false)
+		},
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func (a *app) examples(lines ...string) string {
+	return "  " + a.name + " " + strings.Join(lines, "\n  "+a.name+" ")
+}
+
+func (a *app) getenv(name string) (value string) {
+	for _, kv := range a.Environ {
+		if v, ok := strings.CutPrefix(kv, name+"="); ok {
+			value = v
+		}
+	}
+	return value
+}
+
+func (a *app) env() proxy.Env { return proxy.FromEnviron(a.Environ) }
+
+// warn prints findings to standard error, beside a result that is meant for a program.
+func (a *app) warn(findings clusterreach.Findings) {
+	newScreen(a.Stderr, a.getenv).findings(findings)
+}

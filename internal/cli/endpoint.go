@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/kube"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+type endpointFlags struct {
+	kube                       *kubeFlags
+	service, from, address, ca string
+	publish                    []string
+	plan                       bool
+	wait                       duration
+}
+
+func (a *app) endpointCommand() *cobra.Command {
+	var f endpointFlags
+	cmd := &cobra.Command{
+		Use:   "endpoint",
+		Short: "Find the address of the API server, or of a Service, that works from here",
+		Long: `Endpoint tries the addresses at which a server may be, and prints the best one
+at which it shows a certificate from the expected CA. It sends them no
+credential.`,
+		Example: a.examples("endpoint", "endpoint --from pod --plan", "endpoint --service karmada-system/karmada-apiserver --ca ca.crt --wait 2m"),
+		Args:    noArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.endpoint(cmd.Context(), &f) },
+	}
+	f.kube = addKubeFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.service, "service", "", "find this Service, as `NS/NAME[:PORT]`, and not the API server")
+	flags.StringVar(&f.from, "from", "", "the `vantage` to answer for: host, network, node or pod (default: here)")
+	flags.StringVar(&f.address, "address", "", "try only this `address`")
+	flags.StringArrayVar(&f.publish, "publish", nil, "a port that the container engine publishes, as `HOSTIP:HOSTPORT:PORT`")
+	flags.StringVar(&f.ca, "ca", "", "expect a certificate from the CA in this PEM `file`, not the cluster's")
+	flags.BoolVar(&f.plan, "plan", false, "only rank the addresses, and try none")
+	flags.Var(&f.wait, "wait", "keep trying for this long")
+	completeWith(cmd, "from", resolve.FromHost, resolve.FromNetwork, resolve.FromNode, resolve.FromPod)
+	return cmd
+}
+
+func (f *endpointFlags) query() (q kube.Query, err error) {
+	if f.plan && f.wait.Duration > 0 {
+		return q, errors.New("--plan tries nothing, so it cannot go with --wait")
+	}
+	if f.from != "" {
+		if q.From, err = resolve.ParseVantage(f.from); err != nil {
+			return q, badFlag("from", err)
+		}
+	}
+	if f.service != "" {
+		if q.Service, err = parseService(f.service, f.kube.overrides.Context.Namespace); err != nil {
+			return q, badFlag("service", err)
+		}
+	}
+	if _, err := resolve.NewPlan(resolve.Facts{Override: f.address}, ""); err != nil {
+		return q, badFlag("address", err)
+	}
+	q.Override = f.address
+	for _, s := range f.publish {
+		p, err := parsePublish(s)
+		if err != nil {
+			return q, badFlag("publish", err)
+		}
+		q.Published = append(q.Published, p)
+	}
+	return q, nil
+}
+
+func parseService(s, namespace string) (resolve.Service, error) {
+	name, port, hasPort := strings.Cut(strings.TrimSpace(s), ":")
+	if before, after, ok := strings.Cut(name, "/"); ok {
+		namespace, name = before, after
+	}
+	service := resolve.Service{Namespace: namespace, Name: name}
+	number, err := strconv.ParseUint(port, 10, 16)
+	if service.Port = uint16(number); errors.Is(err, strconv.ErrSyntax) {
+		service.Port, service.PortName = 0, port
+	}
+	_, planErr := resolve.NewPlan(resolve.Facts{Service: service}, "")
+	if planErr != nil || strings.TrimSpace(name) == "" || errors.Is(err, strconv.ErrRange) || hasPort && service.Port == 0 && service.PortName == "" {
+		return service, fmt.Errorf("%q is not NAMESPACE/NAME or NAMESPACE/NAME:PORT", s)
+	}
+	return service, nil
+}
+
+// parsePublish reads what docker run --publish takes.
+func parsePublish(s string) (resolve.PublishedPort, error) {
+	spec := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(s)), "/tcp")
+	i := strings.LastIndexByte(spec, ':')
+	host := spec[:max(i, 0)]
+	if !strings.Contains(host, ":") {
+		host = "0.0.0.0:" + host
+	}
+	addr, err := netip.ParseAddrPort(strings.Replace(host, "localhost:", "127.0.0.1:", 1))
+	port, portErr := strconv.ParseUint(spec[i+1:], 10, 16)
+	if err != nil || portErr != nil || port == 0 || addr.Port() == 0 {
+		return resolve.PublishedPort{}, fmt.Errorf("%q is not HOSTIP:HOSTPORT:PORT, such as 127.0.0.1:40001:6443 or [::1]:40001:6443", s)
+	}
+	return resolve.PublishedPort{Host: addr, Port: uint16(port)}, nil
+}
+
+func (a *app) endpoint(ctx context.Context, f *endpointFlags) error {
+	q, err := f.query()
+	if err != nil {
+		return err
+	}
+	ca, _, err := readCA(f.ca)
+	if err != nil {
+		return err
+	}
+	client, err := a.client(f.kube)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	a.status.set("asking " + client.Server())
+	e, err := a.findEndpoint(ctx, client, q, ca, f)
+	if err != nil && len(e.Findings) == 0 {
+		return err
+	}
+	return a.show(newEndpointJSON(e), func() { a.out.endpoint(e) }, e.URL == "")
+}
+
+func (a *app) findEndpoint(ctx context.Context, client *kube.Client, q kube.Query, ca []byte, f *endpointFlags) (resolve.Endpoint, error) {
+	if f.plan {
+		plan, err := client.Plan(ctx, q)
+		return plan.Unverified(), err
+	}
+	if f.wait.Duration == 0 {
+		return client.Endpoint(ctx, q, ca)
+	}
+	v, err := client.Verifier(ca)
+	if err != nil {
+		return resolve.Endpoint{}, err
+	}
+	v.Progress = func(e resolve.Endpoint) { a.status.set("waiting: " + e.Findings[0].Message) }
+	ctx, cancel := f.wait.bound(ctx)
+	defer cancel()
+	return v.Wait(ctx, func(ctx context.Context) (resolve.Plan, error) { return client.Plan(ctx, q) })
+}
+
+type endpointJSON struct {
+	URL        string                `json:"url"`
+	Source     resolve.Source        `json:"source"`
+	Verified   bool                  `json:"verified"`
+	ServerName string                `json:"serverName"`
+	SANs       []string              `json:"sans"`
+	NoProxy    proxy.List            `json:"noProxy"`
+	Candidates []candidateJSON       `json:"candidates"`
+	Findings   clusterreach.Findings `json:"findings"`
+}
+
+type candidateJSON struct {
+	URL    string         `json:"url"`
+	Source resolve.Source `json:"source"`
+	Result resolve.Result `json:"result"`
+	Cause  probe.Cause    `json:"cause"`
+	Reason string         `json:"reason"`
+	Hint   string         `json:"hint"`
+}
+
+func newEndpointJSON(e resolve.Endpoint) endpointJSON {
+	j := endpointJSON{e.URL, e.Source, e.Verified, e.ServerName, orEmpty(e.SANs.Strings()), orEmpty(e.NoProxy), []candidateJSON{}, orEmpty(e.Findings)}
+	for _, c := range e.Candidates {
+		fault := cmp.Or(c.Err, new(probe.Error))
+		j.Candidates = append(j.Candidates, candidateJSON{c.URL, c.Source, c.Result, fault.Cause, c.Reason, fault.Hint})
+	}
+	return j
+}
+
+func (s *screen) endpoint(e resolve.Endpoint) {
+	if e.URL != "" {
+		s.line(s.paint(bold, e.URL))
+		s.hang("", plain, describeEndpoint(e))
+	} else {
+		s.line(s.paint(bold, "no endpoint"))
+	}
+	if len(e.Candidates) > 0 {
+		s.line("")
+	}
+	s.candidates(e.Candidates, func(c resolve.Candidate) string {
+		if c.Err != nil {
+			return string(c.Err.Cause) + ": " + c.Reason
+		}
+		return c.Reason
+	})
+	s.findingsBelow(e.Findings)
+}
+
+func describeEndpoint(e resolve.Endpoint) string {
+	switch {
+	case !e.Verified:
+		return "not verified"
+	case e.ServerName != "":
+		return "verified against the CA, as " + e.ServerName
+	}
+	return "verified against the CA"
+}
+
+func (s *screen) candidates(candidates []resolve.Candidate, remark func(resolve.Candidate) string) {
+	marks := map[resolve.Result]mark{resolve.OK: markGood, resolve.Failed: markBad, resolve.NotTried: markNote}
+	var rows [][]string
+	for _, c := range candidates {
+		rows = append(rows, []string{s.mark(marks[c.Result]) + c.URL, s.paint(dim, string(c.Source)), remark(c)})
+	}
+	s.table("  ", rows)
+}

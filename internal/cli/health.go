@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/healthz"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/kube"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+type healthFlags struct {
+	kube             *kubeFlags
+	targets          []string
+	expect, exclude  []string
+	strict, liveness bool
+	wait             duration
+}
+
+func (a *app) healthCommand() *cobra.Command {
+	var f healthFlags
+	cmd := &cobra.Command{
+		Use:   "health",
+		Short: "Say whether the control plane is healthy, and on what evidence",
+		Long: `Health reports on the API server, etcd, the scheduler and the controller
+manager, wherever they run. Targets are checked beside the configured cluster,
+or alone if there is none. Unknown does not fail, unless --strict is given.`,
+		Example: a.examples("health", "health --wait 2m", "health --target scheduler=https://127.0.0.1:10259"),
+		Args:    noArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.health(cmd.Context(), &f) },
+	}
+	f.kube = addKubeFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.targets, "target", nil, "also check `COMPONENT=URL`")
+	flags.StringSliceVar(&f.expect, "expect", nil, "report on these `components`, such as kubelet, in place of the usual ones")
+	flags.StringSliceVar(&f.exclude, "exclude", nil, "do not count this `check`, such as etcd")
+	flags.BoolVar(&f.liveness, "liveness", false, "ask whether they are alive, not whether they are ready")
+	flags.BoolVar(&f.strict, "strict", false, "fail on unknown too")
+	flags.Var(&f.wait, "wait", "keep checking for this long, until all are healthy")
+	completeWith(cmd, "expect", healthz.APIServer, healthz.Etcd, healthz.Scheduler, healthz.ControllerManager, healthz.Kubelet, healthz.KubeProxy)
+	return cmd
+}
+
+func (f *healthFlags) options() (kube.HealthOptions, error) {
+	options := kube.HealthOptions{Liveness: f.liveness, Exclude: f.exclude}
+	for _, s := range f.targets {
+		name, url, ok := strings.Cut(s, "=")
+		if !ok || strings.TrimSpace(name) == "" || strings.Contains(name, "://") {
+			return options, badFlag("target", fmt.Errorf("%q is not COMPONENT=URL", text.RawURL(s)))
+		}
+		if _, err := probe.ParseURL(url); err != nil {
+			return options, badFlag("target", err)
+		}
+		options.Targets = append(options.Targets, healthz.Target{Component: healthz.ComponentNamed(name), URL: url})
+	}
+	for _, name := range f.expect {
+		options.Expect = append(options.Expect, healthz.ComponentNamed(name))
+	}
+	return options, nil
+}
+
+func (a *app) health(ctx context.Context, f *healthFlags) error {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	options.Progress = func(r healthz.Report) { a.status.set("waiting for " + text.List(notHealthy(r), 4)) }
+	checker := healthz.Checker{
+		Prober:  probe.Prober{Env: new(a.env()), Dial: a.Dial},
+		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude, Progress: options.Progress,
+	}
+	switch client, err := a.client(f.kube); {
+	case err == nil:
+		defer client.Close()
+		a.status.set("asking " + client.Server())
+		checker = client.Checker(ctx, options)
+	case !errors.Is(err, errNoCluster) || len(options.Targets) == 0:
+		return err
+	}
+
+	var report healthz.Report
+	if f.wait.Duration > 0 {
+		ctx, cancel := f.wait.bound(ctx)
+		defer cancel()
+		report, err = checker.Wait(ctx)
+	} else {
+		report, err = checker.Check(ctx)
+	}
+	fault := err != nil || report.Findings.HasError() || f.strict && len(notHealthy(report)) > 0
+	return a.show(newHealthJSON(report), func() { a.out.health(report) }, fault)
+}
+
+func notHealthy(r healthz.Report) []healthz.Component {
+	var components []healthz.Component
+	for _, c := range r.Components {
+		if c.Status != healthz.Healthy {
+			components = append(components, c.Component)
+		}
+	}
+	return slices.Compact(components)
+}
+
+type healthJSON struct {
+	Status     healthz.Status        `json:"status"`
+	Components []healthz.Result      `json:"components"`
+	Findings   clusterreach.Findings `json:"findings"`
+}
+
+func newHealthJSON(r healthz.Report) healthJSON {
+	return healthJSON{r.Status(), orEmpty(r.Components), orEmpty(r.Findings)}
+}
+
+func markOfStatus(s healthz.Status) mark {
+	switch s {
+	case healthz.Healthy:
+		return markGood
+	case healthz.Unhealthy:
+		return markBad
+	default:
+		return markUnknown
+	}
+}
+
+func (s *screen) health(r healthz.Report) {
+	rows := [][]string{{"COMPONENT", "INSTANCE", "STATUS", "EVIDENCE", "MESSAGE"}}
+	for _, c := range r.Components {
+		status := s.paint(markOfStatus(c.Status).style, string(c.Status))
+		rows = append(rows, []string{string(c.Component), cmp.Or(c.Instance, "-"), status, string(c.Evidence), c.Message})
+	}
+	// One line for each instance, as in kubectl's tables, so that grep and awk work.
+	wide := *s
+	wide.width = math.MaxInt
+	wide.table("", rows)
+	s.lines, s.err = wide.lines, wide.err
+	s.findingsBelow(r.Findings)
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+type routeJSON struct {
+	URL      string       `json:"url"`
+	Client   proxy.Client `json:"client"`
+	Via      string       `json:"via"`
+	Error    string       `json:"error"`
+	Reason   string       `json:"reason"`
+	Variable string       `json:"variable"`
+	Entry    string       `json:"entry"`
+}
+
+func (a *app) routeCommand() *cobra.Command {
+	var clients []string
+	var resolvesTo string
+	cmd := &cobra.Command{
+		Use:     "route URL...",
+		Short:   "Show which clients send a URL to the proxy, and why",
+		Long:    "Route reads this environment's proxy variables. It sends nothing, and looks up no name.",
+		Example: a.examples("route https://10.96.0.1 https://hook.ns.svc", "route http://node1 --client ruby --resolves-to 10.0.0.5"),
+		Args:    needs("at least one URL", math.MaxInt),
+		RunE:    func(_ *cobra.Command, urls []string) error { return a.route(urls, clients, resolvesTo) },
+	}
+	cmd.Flags().StringSliceVar(&clients, "client", nil, "show only this `client` (default all)")
+	cmd.Flags().StringVar(&resolvesTo, "resolves-to", "", "the `IP` address that the URLs' hosts resolve to, which matters to ruby")
+	completeWith(cmd, "client", proxy.Clients()...)
+	return cmd
+}
+
+func (a *app) route(urls, clientNames []string, resolvesTo string) error {
+	clients, err := parseClients(clientNames)
+	if err != nil {
+		return err
+	}
+	if clients == nil {
+		clients = proxy.Clients()
+	}
+	var resolved netip.Addr
+	if resolvesTo != "" {
+		if resolved, err = netip.ParseAddr(strings.Trim(resolvesTo, " []")); err != nil {
+			return badFlag("resolves-to", fmt.Errorf("%q is not an IP address", resolvesTo))
+		}
+	}
+	env := a.env()
+	var routes []routeJSON
+	for _, raw := range urls {
+		u, err := routeURL(raw)
+		if err != nil {
+			return err
+		}
+		for _, client := range clients {
+			r := env.Route(client, u, resolved)
+			if errors.Is(r.Err, proxy.ErrTooLarge) {
+				return r.Err
+			}
+			j := routeJSON{URL: text.URL(u), Client: client, Via: r.Via, Reason: r.Reason(), Variable: r.Variable, Entry: proxy.List{r.Entry}.String()}
+			if r.Err != nil {
+				j.Error = r.Err.Error()
+			}
+			routes = append(routes, j)
+		}
+	}
+	return a.show(map[string][]routeJSON{"routes": routes}, func() { a.out.routes(routes, len(clients)) }, false)
+}
+
+// routeURL keeps the host's spelling where it can, since clients go by that.
+func routeURL(raw string) (*url.URL, error) {
+	typed := strings.TrimSpace(raw)
+	if !strings.Contains(typed, "://") {
+		typed = "https://" + typed
+	}
+	u, err := url.Parse(typed)
+	clean, cleanErr := probe.ParseURL(raw)
+	international := err == nil && strings.ContainsFunc(u.Host, unicode.IsLetter) && strings.ContainsFunc(u.Host, func(r rune) bool { return r > unicode.MaxASCII })
+	switch {
+	case cleanErr != nil && !international:
+		return nil, fmt.Errorf("bad URL %q: %s", text.RawURL(raw), probe.Explain(cleanErr).Message)
+	case err != nil, cleanErr == nil && strings.HasPrefix(clean.Host, "[") != strings.HasPrefix(u.Host, "["):
+		u = clean
+	}
+	if u == nil || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("bad URL %q: only http and https go through a proxy", text.RawURL(raw))
+	}
+	return u, nil
+}
+
+// routes draws a table for each URL, with a row for each client.
+func (s *screen) routes(routes []routeJSON, perURL int) {
+	for group := range slices.Chunk(routes, perURL) {
+		if s.lines > 0 {
+			s.line("")
+		}
+		s.line(s.paint(bold, group[0].URL))
+		var rows [][]string
+		for _, r := range group {
+			way := s.paint(green, "direct")
+			if r.Error != "" {
+				way = s.paint(red, "fails")
+			} else if r.Via != "" {
+				way = s.paint(yellow, text.Line(r.Via))
+			}
+			rows = append(rows, []string{string(r.Client), way, r.Reason})
+		}
+		s.table("  ", rows)
+	}
+}
