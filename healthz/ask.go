@@ -47,7 +47,7 @@ func (c Checker) askTarget(ctx context.Context, t Target) answer {
 	full := c.proberFor(t)
 	anonymous := full.Anonymous()
 	unverified := full.Anonymous()
-	unverified.TLS.InsecureSkipVerify = true //nolint:gosec // anonymous, and reported as unverified
+	unverified.TLS.InsecureSkipVerify = true // anonymous, and reported as unverified
 
 	switch t.Component {
 	case Scheduler, ControllerManager, Kubelet, KubeProxy:

@@ -124,6 +124,12 @@ func (c Checker) gather(ctx context.Context) evidence {
 	}
 	answers := c.askAll(ctx, c.Targets, slots)
 	wg.Wait()
+	// Just after etcd has died, an API server repeats its last good answer. By the
+	// time that a read has hung, it knows better.
+	hung := probe.CauseOf(e.leases[Scheduler].err) == probe.Timeout || probe.CauseOf(e.leases[ControllerManager].err) == probe.Timeout
+	if hung && e.api.Status == Healthy && ctx.Err() == nil {
+		e.api, e.apiFault = c.askAPIServer(ctx)
+	}
 	e.targets, e.answers = slices.Concat(c.Targets, found), slices.Concat(answers, foundAnswers)
 	return e
 }

@@ -92,10 +92,12 @@ func ComponentStatuses(report healthz.Report) []corev1.ComponentStatus {
 			continue
 		}
 		condition := corev1.ComponentCondition{Type: corev1.ComponentHealthy, Status: corev1.ConditionUnknown, Message: report.Components[i].Message}
-		if status == healthz.Healthy {
+		switch status {
+		case healthz.Healthy:
 			condition.Status, condition.Message = corev1.ConditionTrue, "ok"
-		} else if status == healthz.Unhealthy {
+		case healthz.Unhealthy:
 			condition.Status, condition.Error = corev1.ConditionFalse, condition.Message
+		case healthz.Unknown:
 		}
 		name := string(component)
 		if component == healthz.Etcd {

@@ -71,7 +71,7 @@ func (c *Client) discover(ctx context.Context, options HealthOptions) ([]healthz
 	findings := unlearned(reads, runAll(ctx, reads))
 	findings = append(findings, c.learnAlive(ctx, planes, alive)...)
 
-	targets := append(planes, proxies...)
+	targets := slices.Concat(planes, proxies)
 	for i, t := range targets {
 		if up, known := alive[t.Instance]; !known {
 			targets[i].Reported = unreported("its node is unknown, so its pod's status may be stale")

@@ -57,7 +57,7 @@ func (a *attempt) run(ctx context.Context) *Error {
 
 	var fault *Error
 	if a.url.Scheme == "tcp" || a.url.Scheme == "tls" {
-		_, fault = a.roundTrip(req)
+		_, fault = a.roundTrip(req) //nolint:bodyclose // these have no response
 	} else {
 		fault = a.request(req)
 	}

@@ -40,12 +40,12 @@ func (a *attempt) exchange(req *http.Request, conn net.Conn) (*http.Response, *E
 		var client *http.ClientConn
 		if client, err = newHTTP2Conn(ctx, secure, a.peer()); err == nil {
 			defer client.Close()
-			resp, err = client.RoundTrip(req) //nolint:bodyclose // it ends with the connection
+			resp, err = client.RoundTrip(req)
 		}
 	case a.forwarded():
-		resp, err = exchangeHTTP1(conn, req, req.WriteProxy) //nolint:bodyclose // likewise
+		resp, err = exchangeHTTP1(conn, req, req.WriteProxy)
 	default:
-		resp, err = exchangeHTTP1(conn, req, req.Write) //nolint:bodyclose // likewise
+		resp, err = exchangeHTTP1(conn, req, req.Write)
 	}
 	var body []byte
 	if err == nil {

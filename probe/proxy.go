@@ -55,7 +55,7 @@ func (a *attempt) proxyHandshake(ctx context.Context, conn net.Conn) (net.Conn, 
 	config := cmp.Or(a.Anonymous().TLS, new(tls.Config))
 	config.ServerName, config.NextProtos = a.proxy.Hostname(), nil
 	secure := tls.Client(conn, config)
-	err := secure.Handshake()
+	err := secure.HandshakeContext(ctx)
 	if err == nil {
 		return secure, nil
 	}

@@ -73,7 +73,7 @@ func (e credentialError) Unwrap() error { return e.error }
 func (a *attempt) handshake(ctx context.Context, conn net.Conn) (*tls.Conn, *Error) {
 	start, config := time.Now(), a.tlsConfig()
 	secure := tls.Client(conn, config)
-	err := secure.Handshake()
+	err := secure.HandshakeContext(ctx)
 	state := secure.ConnectionState()
 	a.result.Certificates = state.PeerCertificates
 	if err == nil {

@@ -124,6 +124,10 @@ func (e Env) auditCoverage(c Cluster, needs []need) clusterreach.Findings {
 			}
 		}
 		clients := slices.DeleteFunc(c.readers(), func(client Client) bool { return !affected[client] })
+		able := slices.DeleteFunc(c.readers(), func(client Client) bool {
+			v, _ := e.view(client)
+			return !affected[client] && (!v.usesProxy() || !c.canSay(client, missing[0], false))
+		})
 		// A cluster is written in Go: if Go is served, the cluster itself works.
 		severity, consequence := clusterreach.Warning, ""
 		if affected[Go] || affected[ClientGo] {
@@ -133,7 +137,7 @@ func (e Env) auditCoverage(c Cluster, needs []need) clusterreach.Findings {
 		findings = append(findings, clusterreach.Finding{
 			Severity: severity,
 			Code:     "no-proxy-missing",
-			Message:  fmt.Sprintf("requests to %s (%s) go to the proxy from %s%s", r, some(entries, ", "), who(clients, c.readers()), consequence),
+			Message:  fmt.Sprintf("requests to %s (%s) go to the proxy from %s%s", r, some(entries, ", "), who(clients, able), consequence),
 			Fix:      "add " + some(entries, ",") + " to NO_PROXY and no_proxy",
 		})
 	}
@@ -152,8 +156,8 @@ var consequences = map[role]string{
 // auditLimits reports what stays with the proxy whatever the list says.
 func (e Env) auditLimits(c Cluster, needs []need) clusterreach.Findings {
 	var findings clusterreach.Findings
-	note := func(code clusterreach.Code, message, fix string) {
-		findings = append(findings, clusterreach.Finding{Severity: clusterreach.Note, Code: code, Message: message, Fix: fix})
+	note := func(message, fix string) {
+		findings = append(findings, clusterreach.Finding{Severity: clusterreach.Note, Code: "client-limit", Message: message, Fix: fix})
 	}
 	readers := c.readers()
 	// unserved returns the clients that cannot be told of some need of a kind.
@@ -166,21 +170,21 @@ func (e Env) auditLimits(c Cluster, needs []need) clusterreach.Findings {
 	}
 	const listThem = "list the single addresses that they use"
 	if clients := unserved(ranges4); len(clients) > 0 {
-		note("client-limit", "IPv4 ranges mean nothing to "+who(clients, nil)+": only the addresses listed one by one go direct", listThem)
+		note("IPv4 ranges mean nothing to "+who(clients, nil)+": only the addresses listed one by one go direct", listThem)
 	}
 	if clients := unserved(ranges6); len(clients) > 0 {
-		note("client-limit", "IPv6 ranges mean nothing to "+who(clients, nil), listThem)
+		note("IPv6 ranges mean nothing to "+who(clients, nil), listThem)
 	}
 	if clients := unserved(addrs6); len(clients) > 0 {
-		note("client-limit", "bare IPv6 addresses mean nothing to "+who(clients, nil),
+		note("bare IPv6 addresses mean nothing to "+who(clients, nil),
 			"use host names; for python-urllib, name it as a client to get addresses in brackets too")
 	}
 	concerns := func(client Client) bool { return len(c.Clients) == 0 || slices.Contains(c.Clients, client) }
 	if v, err := e.view(BusyBoxWget); err == nil && concerns(BusyBoxWget) && v.usesProxy() {
-		note("client-limit", "busybox-wget reads no list, and sends everything to the proxy", "run it with -Y off")
+		note("busybox-wget reads no list, and sends everything to the proxy", "run it with -Y off")
 	}
 	if v, err := e.view(Java); err == nil && concerns(Java) && !v.usesProxy() {
-		note("client-limit", "java ignores the proxy variables, and sends everything direct", "if it needs the proxy, put the java format in JAVA_TOOL_OPTIONS")
+		note("java ignores the proxy variables, and sends everything direct", "if it needs the proxy, put the java format in JAVA_TOOL_OPTIONS")
 	}
 	return findings
 }

@@ -50,7 +50,7 @@ func punycode(label []rune) string {
 	var others []rune
 	for _, r := range label {
 		if r < utf8.RuneSelf {
-			out = append(out, byte(r))
+			out = utf8.AppendRune(out, r)
 		} else {
 			others = append(others, r)
 		}

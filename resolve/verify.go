@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/clusterreach/clusterreach"
@@ -149,8 +150,10 @@ func (s *site) conclude(e Endpoint) clusterreach.Findings {
 		} else {
 			lead = append(lead, s.remedy(e.Candidates))
 		}
-		findings = slices.DeleteFunc(findings, func(f clusterreach.Finding) bool { return f.Fix == lead[0].Fix })
 	}
+	findings = slices.DeleteFunc(findings, func(f clusterreach.Finding) bool { // those that only repeat it
+		return len(lead) > 0 && (f.Fix == lead[0].Fix || strings.HasSuffix(f.Message, lead[0].Message))
+	})
 	return append(lead, findings...).Sorted()
 }
 

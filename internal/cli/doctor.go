@@ -110,8 +110,10 @@ func (v doctorView) draw(s *screen) {
 	v.drawHealth(s)
 
 	// The sections have shown these, and the limits of other clients can wait.
+	// So can every note while something is broken.
 	rest = slices.DeleteFunc(slices.Clone(rest), func(f clusterreach.Finding) bool {
-		return slices.Contains([]clusterreach.Code{"no-proxy-missing", "component-unhealthy", "client-limit", "proxy-case"}, f.Code)
+		return f.Severity == clusterreach.Note && !v.OK() ||
+			slices.Contains([]clusterreach.Code{"no-proxy-missing", "component-unhealthy", "client-limit", "proxy-case"}, f.Code)
 	})
 	if len(rest) > 0 {
 		s.line("")
@@ -186,7 +188,7 @@ func (v doctorView) drawProxy(s *screen) {
 		if r := v.env.Route(proxy.ClientGo, u); r.Err != nil {
 			way = r.Reason()
 		} else if r.Via != "" {
-			way = "kubectl uses " + r.Via + " (" + r.Variable + ")"
+			way = "kubectl uses " + r.Via
 		}
 	}
 	missing := v.NoProxy.Missing

@@ -55,16 +55,6 @@ func addKubeFlags(cmd *cobra.Command) *kubeFlags {
 	return k
 }
 
-// given returns the first of the flags that the user gave, or "".
-func (k *kubeFlags) given() (name string) {
-	k.set.VisitAll(func(f *pflag.Flag) {
-		if f.Changed && name == "" {
-			name = f.Name
-		}
-	})
-	return name
-}
-
 // client loads the configuration by kubectl's rules.
 func (a *app) client(k *kubeFlags) (*kube.Client, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: k.file}
@@ -136,6 +126,9 @@ func (a *app) load(rules *clientcmd.ClientConfigLoadingRules, k *kubeFlags) (*re
 
 	config, err := loader.ClientConfig()
 	switch {
+	case err == nil && config.Host != strings.TrimSpace(config.Host):
+		// client-go has dropped the CA and the credentials by now, and kubectl fails too.
+		return nil, fmt.Errorf("%s: the server %q has blanks around it", k.source(rules), text.RawURL(config.Host))
 	case err == nil:
 		return config, nil
 	case !clientcmd.IsEmptyConfig(err):
@@ -179,7 +172,7 @@ func malformed(err error, source string) error {
 		source = "kubeconfig " + m[1]
 	}
 	why := regexp.MustCompile(`line \d+: [a-z][a-zA-Z0-9 ':,<>{}\[\]#%-]*$|illegal base64 data|duplicate name "[^"]*"|permission denied|` +
-		`cannot unmarshal \w+ into Go struct field \S+|no kind "\w*" is registered for version "[\w./]*"|control characters are not allowed`).FindString(message)
+		`cannot unmarshal \w+ into Go struct field \S+|no kind "\w*" is registered for version "[\w./]*"|control characters are not allowed|mapping values are not allowed in this context`).FindString(message)
 	switch {
 	case why == "permission denied":
 		return fmt.Errorf("%s cannot be read: %s", source, why)

@@ -83,7 +83,7 @@ func terminalWidth(w io.Writer, getenv func(string) string) (int, bool) {
 	if !ok || getenv("TERM") == "dumb" {
 		return 0, false
 	}
-	width, _, err := term.GetSize(int(f.Fd())) //nolint:gosec // a descriptor fits
+	width, _, err := term.GetSize(int(f.Fd()))
 	if width == 0 {
 		width = defaultWidth
 	}

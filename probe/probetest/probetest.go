@@ -63,23 +63,27 @@ func (s *Server) Close() {
 }
 
 // Dialer returns a dial function for a made-up network, in which each given
-// "host:port" leads to its server. An address on 127.0.0.1 leads where it
-// says; for any other there is no route, or no such name. Nothing is looked up,
-// and nothing leaves the machine.
+// "host:port" leads to its server. Any other port of a given host, or of
+// loopback, refuses; any other address has no route; any other name does not
+// exist. Nothing is looked up, and nothing but the servers is dialled.
 func Dialer(servers map[string]*Server) func(ctx context.Context, network, address string) (net.Conn, error) {
+	targets, hosts := make(map[string]string), map[string]bool{"localhost": true}
+	for address, s := range servers {
+		host, _, _ := net.SplitHostPort(address)
+		targets[address], hosts[host] = s.Addr.String(), true
+	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		host, _, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, err
+		if target, ok := targets[address]; ok {
+			return new(net.Dialer).DialContext(ctx, "tcp", target)
 		}
-		if s := servers[address]; s != nil {
-			address = s.Addr.String()
-		} else if _, err := netip.ParseAddr(host); err != nil {
-			return nil, &net.OpError{Op: "dial", Net: network, Err: &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}}
-		} else if host != "127.0.0.1" {
-			return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ENETUNREACH}
+		host, _, _ := net.SplitHostPort(address)
+		failure := &net.OpError{Op: "dial", Net: network, Err: syscall.ENETUNREACH}
+		if ip, err := netip.ParseAddr(host); hosts[host] || ip.IsLoopback() {
+			failure.Err = syscall.ECONNREFUSED
+		} else if err != nil {
+			failure.Err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
 		}
-		return new(net.Dialer).DialContext(ctx, network, address)
+		return nil, failure
 	}
 }
 

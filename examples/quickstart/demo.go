@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/probe/probetest"
+)
+
+// demo shows a fault and its cure. The cluster is a kind cluster named dev, whose
+// node also has an address that we cannot route, and the proxy denies port 6443.
+func demo(ctx context.Context) (bool, error) {
+	api := probetest.NewTLS(apitest.NewCluster("dev-control-plane", "10.0.2.15"), apitest.Names("dev-control-plane")...)
+	defer api.Close()
+	squid := probetest.NewDenyingProxy()
+	defer squid.Close()
+	config := &rest.Config{
+		Host:            "https://dev-control-plane:6443",
+		TLSClientConfig: rest.TLSClientConfig{CAData: api.CA},
+		Dial:            probetest.Dialer(map[string]*probetest.Server{"dev-control-plane:6443": api, "squid:3128": squid}),
+	}
+
+	fmt.Println("With HTTPS_PROXY=http://squid:3128:")
+	report, err := examine(ctx, config, []string{"HTTPS_PROXY=http://squid:3128"})
+	if err != nil {
+		return false, err
+	}
+	fmt.Println("\nWith the environment from that report:")
+	report, err = examine(ctx, config, report.NoProxy.Env.Environ())
+	return report.OK(), err
+}

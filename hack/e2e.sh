@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Installs what the end-to-end tests need, and runs them. Arguments go to
+# `go test`, as in: hack/e2e.sh -v -run Squid
+#
+# It needs Linux, and root or sudo for network namespaces.
+#
+#   KUBE_BIN, KUBE_BIN_OLD  folders with the Kubernetes programs, for a machine
+#                           without micromamba
+#   CLUSTERREACH_CACHE      where to install (default ~/.cache/clusterreach)
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source hack/tools.sh
+
+[[ $(uname) == Linux ]] || die "these tests need Linux's network namespaces"
+
+programs=(kube-apiserver kube-scheduler kube-controller-manager kube-proxy kubeadm kubectl)
+
+# kubernetes VARIABLE VERSION: prints the folder with that version's programs.
+kubernetes() {
+  local dir=${!1-} program
+  if [[ -z $dir ]]; then
+    dir=$(conda_install "kubernetes-$2" "set $1 to a folder with these programs of Kubernetes $2: ${programs[*]}" \
+      "kubernetes-server=$2" "kubernetes-client=$2") || exit
+  fi
+  for program in "${programs[@]}"; do
+    [[ -x $dir/$program ]] || die "$1: $dir has no program $program"
+  done
+  realpath "$dir"
+}
+
+KUBE_BIN=$(kubernetes KUBE_BIN 1.34.3)
+KUBE_BIN_OLD=$(kubernetes KUBE_BIN_OLD 1.18.8)
+debian_install etcd-server:etcd squid:squid tinyproxy-bin:tinyproxy microsocks:microsocks \
+  nftables:nft iproute2:ip util-linux:nsenter curl:curl
+
+bin=$(mktemp -d)
+trap 'rm -rf "$bin"' EXIT
+go build -o "$bin" ./cmd/clusterreach ./examples/...
+
+# Only the test binary runs as root, so the build cache stays the user's.
+run="env 'PATH=$bin:$PATH:/usr/sbin:/sbin' 'KUBE_BIN=$KUBE_BIN' 'KUBE_BIN_OLD=$KUBE_BIN_OLD'"
+((EUID == 0)) || run="sudo $run"
+go test -tags e2e -count 1 -timeout 15m -exec "$run" ./internal/e2e "$@"

@@ -1,0 +1,52 @@
+# Installs programs for the other scripts, which source this file.
+# shellcheck shell=bash
+
+cache=${CLUSTERREACH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/clusterreach}
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# debian_install PACKAGE:FILE...: installs each package whose program or file is missing.
+debian_install() {
+  local pair missing=()
+  for pair in "$@"; do
+    [[ -e ${pair#*:} ]] || PATH=$PATH:/usr/sbin:/sbin command -v "${pair#*:}" >/dev/null || missing+=("${pair%%:*}")
+  done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || die "install what these Debian packages hold: ${missing[*]}"
+  echo "installing ${missing[*]}" >&2
+  # The tests start their own servers, so keep the packages from starting theirs.
+  local policy=/usr/sbin/policy-rc.d own_policy='' status=0
+  if [[ ! -e $policy ]]; then
+    own_policy=1
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy"
+  fi
+  {
+    as_root apt-get update -qq &&
+      as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+  } >&2 || status=$?
+  [[ -z $own_policy ]] || as_root rm "$policy"
+  return "$status"
+}
+
+# conda_install NAME ADVICE SPEC...: installs packages from conda-forge into the
+# cache, once, and prints their bin folder. ADVICE is for a user without micromamba.
+conda_install() {
+  local prefix=$cache/$1 advice=$2
+  shift 2
+  if [[ ! -e $prefix/.complete ]]; then
+    command -v micromamba >/dev/null || die "micromamba is needed to install $*. Install it, or $advice."
+    echo "installing $* into $prefix" >&2
+    rm -rf "$prefix"
+    mkdir -p "$cache"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || die "could not install $*"
+    touch "$prefix/.complete"
+  fi
+  echo "$prefix/bin"
+}

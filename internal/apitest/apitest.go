@@ -1,0 +1,144 @@
+// Package apitest is just enough of an API server for the examples, and for the
+// tests that must run without one. The end-to-end tests use the real program.
+package apitest
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// An Object is an API object of a type that client-go knows.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// An API serves objects for reading, and its own health. Set its fields before
+// it serves.
+type API struct {
+	Token     string   // if set, any other bearer token gets 401
+	Forbidden []string // resources that nobody may read, such as "nodes"
+	EtcdDown  bool
+
+	mu       sync.Mutex
+	objects  []Object
+	requests []string
+}
+
+// Put adds objects, in place of any with the same kind and name. A held Lease
+// without a time of renewal is always fresh.
+func (a *API) Put(objects ...Object) *API {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, o := range objects {
+		kinds, _, _ := scheme.Scheme.ObjectKinds(o)
+		o.GetObjectKind().SetGroupVersionKind(kinds[0])
+		a.objects = append(slices.DeleteFunc(a.objects, func(old Object) bool {
+			return old.GetName() == o.GetName() && old.GetNamespace() == o.GetNamespace() && kindOf(old) == kinds[0]
+		}), o)
+	}
+	return a
+}
+
+// Requests returns those so far, such as "GET /api/v1/nodes?limit=16".
+func (a *API) Requests() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.requests)
+}
+
+func kindOf(o Object) schema.GroupVersionKind { return o.GetObjectKind().GroupVersionKind() }
+
+var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/v1(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?$`)
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.requests = append(a.requests, r.Method+" "+r.URL.RequestURI())
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	path := resourcePath.FindStringSubmatch(r.URL.Path)
+	switch {
+	case a.Token != "" && token != "" && token != a.Token:
+		refuse(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
+	case r.URL.Path == "/version":
+		_, _ = io.WriteString(w, `{"major": "1", "minor": "34"}`)
+	case r.URL.Path == "/readyz" && a.EtcdDown:
+		http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld\nreadyz check failed", http.StatusInternalServerError)
+	case r.URL.Path == "/readyz":
+		_, _ = io.WriteString(w, "[+]ping ok\n[+]etcd ok\nreadyz check passed\n")
+	case path == nil:
+		refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+	case token != a.Token && a.Token != "", slices.Contains(a.Forbidden, path[2]):
+		refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+	default:
+		a.read(w, r, path[1], path[2], path[3])
+	}
+}
+
+func (a *API) read(w http.ResponseWriter, r *http.Request, namespace, resource, name string) {
+	query := r.URL.Query()
+	selector, err := labels.Parse(query.Get("labelSelector"))
+	if err != nil {
+		refuse(w, http.StatusBadRequest, metav1.StatusReasonBadRequest)
+		return
+	}
+	var list struct {
+		metav1.ListMeta `json:"metadata"`
+		Items           []Object `json:"items"`
+	}
+	for _, o := range a.objects {
+		plural, _ := meta.UnsafeGuessKindToResource(kindOf(o))
+		if plural.Resource == resource && o.GetNamespace() == namespace && (name == "" || name == o.GetName()) && selector.Matches(labels.Set(o.GetLabels())) {
+			list.Items = append(list.Items, renewed(o))
+		}
+	}
+	from, _ := strconv.Atoi(query.Get("continue"))
+	list.Items = list.Items[min(from, len(list.Items)):]
+	if limit, _ := strconv.Atoi(query.Get("limit")); limit > 0 && limit < len(list.Items) {
+		list.Items, list.Continue = list.Items[:limit], strconv.Itoa(from+limit)
+	}
+	switch {
+	case name == "":
+		reply(w, http.StatusOK, list)
+	case len(list.Items) == 0:
+		refuse(w, http.StatusNotFound, metav1.StatusReasonNotFound)
+	default:
+		reply(w, http.StatusOK, list.Items[0])
+	}
+}
+
+func renewed(o Object) Object {
+	if lease, ok := o.(*coordinationv1.Lease); ok && lease.Spec.RenewTime == nil {
+		lease = lease.DeepCopy()
+		lease.Spec.RenewTime = &metav1.MicroTime{Time: time.Now().Add(-time.Second)}
+		return lease
+	}
+	return o
+}
+
+func refuse(w http.ResponseWriter, code int32, reason metav1.StatusReason) {
+	reply(w, int(code), metav1.Status{
+		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}, Status: metav1.StatusFailure, Message: string(reason), Reason: reason, Code: code,
+	})
+}
+
+func reply[T any](w http.ResponseWriter, code int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body)
+}

@@ -1,0 +1,119 @@
+package cli_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/internal/cli"
+	"github.com/clusterreach/clusterreach/probe/probetest"
+)
+
+const secret = "s3cr3t-planted"
+
+// A world is a made-up network with a cluster and a denying proxy.
+type world struct {
+	t          *testing.T
+	api        *apitest.API
+	servers    map[string]*probetest.Server
+	dir        string
+	kubeconfig string // its text
+	environ    []string
+	stdin      string
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	w := &world{t: t, api: apitest.NewCluster("dev-control-plane", "10.0.2.15"), dir: t.TempDir()}
+	w.api.Token = secret
+	server, squid := probetest.NewTLS(w.api, apitest.Names("dev-control-plane")...), probetest.NewDenyingProxy()
+	t.Cleanup(server.Close)
+	t.Cleanup(squid.Close)
+	w.servers = map[string]*probetest.Server{"dev-control-plane:6443": server, "squid:3128": squid}
+	w.kubeconfig = fmt.Sprintf(`apiVersion: v1
+kind: Config
+current-context: dev
+contexts:
+- {name: dev, context: {cluster: dev, user: dev}}
+clusters:
+- name: dev
+  cluster:
+    server: https://dev-control-plane:6443
+    certificate-authority-data: %s
+users:
+- {name: dev, user: {token: %s}}
+`, base64.StdEncoding.EncodeToString(server.CA), secret)
+	w.file("ca.crt", string(server.CA))
+	w.environ = []string{"HOME=" + w.dir, "KUBECONFIG=" + w.file("config", w.kubeconfig)}
+	t.Setenv("KUBERNETES_SERVICE_HOST", "") // client-go reads this one from the process
+	return w
+}
+
+func (w *world) file(name, content string) string {
+	w.t.Helper()
+	path := filepath.Join(w.dir, name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		w.t.Fatal(err)
+	}
+	return path
+}
+
+// with returns w with more variables.
+func (w *world) with(environ ...string) *world {
+	c := *w
+	c.environ = append(append([]string{}, w.environ...), environ...)
+	return &c
+}
+
+type outcome struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// run runs a command line, in which DIR stands for w's directory, as it does in
+// the output. It fails the test if the secret or an escape sequence shows.
+func (w *world) run(line string) outcome {
+	w.t.Helper()
+	out := w.runUnchecked(line)
+	if all := out.Stdout + out.Stderr; strings.Contains(all, secret) || strings.ContainsAny(all, "\x1b\u009b\r") {
+		w.t.Errorf("%s shows a secret or a control character:\n%q", line, all)
+	}
+	return out
+}
+
+func (w *world) runUnchecked(line string) outcome {
+	args := []string{"clusterreach"}
+	for word := range strings.FieldsSeq(line) {
+		args = append(args, strings.ReplaceAll(word, "DIR/", w.dir+string(filepath.Separator)))
+	}
+	var stdout, stderr strings.Builder
+	code := cli.Run(w.t.Context(), args, cli.System{
+		Stdin: strings.NewReader(w.stdin), Stdout: &stdout, Stderr: &stderr, Environ: w.environ,
+		Dial: probetest.Dialer(w.servers), Local: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")},
+	})
+	short := strings.NewReplacer(w.dir+string(filepath.Separator), "DIR/")
+	return outcome{code, short.Replace(stdout.String()), short.Replace(stderr.String())}
+}
+
+func decode[T any](t *testing.T, out outcome, code int) (v T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(out.Stdout), &v); err != nil || out.Code != code {
+		t.Fatalf("exit %d, want %d; JSON error %v\n%s%s", out.Code, code, err, out.Stdout, out.Stderr)
+	}
+	return v
+}
+
+func equal[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}

@@ -1,0 +1,52 @@
+//go:build e2e && linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+const sealedVariable = "CLUSTERREACH_LAB_SEALED"
+
+// Main is the body of TestMain. It runs the tests again as the first process of
+// a PID namespace, in a network with only loopback. So no test can reach the
+// machine's network, and the kernel ends all that a test started if it panics or
+// is killed.
+func Main(m *testing.M) int {
+	if os.Getenv(sealedVariable) != "" {
+		return m.Run()
+	}
+	if err := sealAndRun(); err != nil {
+		if !errors.As(err, new(*exec.ExitError)) {
+			fmt.Fprintln(os.Stderr, err)
+		}
+		return 1
+	}
+	return 0
+}
+
+func sealAndRun() error {
+	if os.Geteuid() != 0 || os.Getenv(binVariable(Current)) == "" {
+		return errors.New("run these tests with hack/e2e.sh: they need root, and the programs that it installs")
+	}
+	dir, err := os.MkdirTemp("", "clusterreach-e2e")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.Chmod(dir, 0o755); err != nil { //nolint:gosec // squid's user needs a way in
+		return err
+	}
+	args := append([]string{"--pid", "--kill-child", "--mount-proc", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}, os.Args...)
+	cmd := exec.CommandContext(context.Background(), "unshare", args...) //nolint:gosec // this very program
+	cmd.Env = append(os.Environ(), sealedVariable+"=1", "TMPDIR="+dir)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd.Run()
+}

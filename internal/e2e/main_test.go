@@ -1,0 +1,137 @@
+//go:build e2e && linux
+
+// Package e2e tests the command and the library on real programs. hack/e2e.sh
+// installs those and runs it.
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+)
+
+func TestMain(m *testing.M) { os.Exit(lab.Main(m)) }
+
+// The JSON of the commands, spelled out again so that a renamed field fails.
+type (
+	finding struct{ Severity, Code, Message, Fix string }
+
+	candidate struct{ URL, Source, Result, Cause string }
+
+	endpointJSON struct {
+		URL, Source, ServerName string
+		Verified                bool
+		NoProxy                 []string
+		Candidates              []candidate
+		Findings                []finding
+	}
+
+	noProxyJSON struct {
+		NoProxy, Missing []string
+		Findings         []finding
+	}
+
+	component struct{ Component, Instance, Status, Evidence string }
+
+	healthJSON struct {
+		Components []component
+		Findings   []finding
+	}
+
+	doctorJSON struct {
+		OK       bool
+		Endpoint endpointJSON
+		NoProxy  noProxyJSON
+		Health   healthJSON
+		Findings []finding
+	}
+
+	probeJSON struct {
+		OK                               bool
+		Cause, Stage, Via, Message, Hint string
+		Status                           int
+	}
+)
+
+// ask runs the command for JSON, and checks its exit code.
+func ask[T any](t *testing.T, sh lab.Shell, code int, args ...string) (result T) {
+	t.Helper()
+	out := sh.Run("clusterreach", append(args, "-o", "json")...)
+	if err := json.Unmarshal([]byte(out.Stdout), &result); err != nil || out.Code != code || out.Stderr != "" {
+		t.Fatalf("clusterreach %q: exit %d, want %d; JSON error %v\n%s%s", args, out.Code, code, err, out.Stdout, out.Stderr)
+	}
+	return result
+}
+
+// screen runs the command for text, and checks that it fits 80 by 24. It returns
+// the text with its blanks and line ends folded.
+func screen(t *testing.T, sh lab.Shell, code int, args ...string) string {
+	t.Helper()
+	out := sh.Run("clusterreach", args...)
+	t.Logf("clusterreach %s\n%s", strings.Join(args, " "), out.Stdout)
+	lines := strings.Split(out.Stdout, "\n")
+	if out.Code != code || out.Stderr != "" || len(lines) > 24 {
+		t.Errorf("exit %d, want %d; %d lines; standard error: %s", out.Code, code, len(lines), out.Stderr)
+	}
+	for _, line := range lines {
+		if utf8.RuneCountInString(line) > 80 {
+			t.Errorf("a line is wider than 80: %s", line)
+		}
+	}
+	return strings.Join(strings.Fields(out.Stdout), " ")
+}
+
+func equal[T any](t *testing.T, what string, want, got T, options ...cmp.Option) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, options...); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func contains(t *testing.T, s string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(s, part) {
+			t.Errorf("%q is missing from %q", part, s)
+		}
+	}
+}
+
+// codes returns the codes of the findings with a severity.
+func codes(findings []finding, severity string) []string {
+	var codes []string
+	for _, f := range findings {
+		if f.Severity == severity {
+			codes = append(codes, f.Code)
+		}
+	}
+	return codes
+}
+
+// eachRelease runs a test on both versions of Kubernetes.
+func eachRelease(t *testing.T, test func(*testing.T, lab.Release)) {
+	t.Helper()
+	for _, release := range []lab.Release{lab.Current, lab.Old} {
+		t.Run(string(release), func(t *testing.T) {
+			t.Parallel()
+			test(t, release)
+		})
+	}
+}
+
+// componentStatuses returns what kubectl says of each component: True or False.
+func componentStatuses(sh lab.Shell, c *lab.Cluster) map[string]string {
+	const rows = `jsonpath={range .items[*]}{.metadata.name}={.conditions[0].status} {end}`
+	statuses := make(map[string]string)
+	for row := range strings.FieldsSeq(sh.Must(c.Program("kubectl"), "get", "componentstatuses", "-o", rows)) {
+		name, status, _ := strings.Cut(row, "=")
+		statuses[name] = status
+	}
+	return statuses
+}
