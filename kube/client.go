@@ -115,7 +115,7 @@ func FromClientset(clientset kubernetes.Interface) *Client {
 }
 
 func newClient(options Options) *Client {
-	c := &Client{environ: slices.Clone(options.Environ), timeout: readTimeout, local: resolve.LocalAddrs}
+	c := &Client{environ: slices.Clone(options.Environ), timeout: readTimeout, local: localAddrs}
 	if options.Environ == nil {
 		c.environ = os.Environ()
 	}
@@ -125,6 +125,12 @@ func newClient(options Options) *Client {
 	c.env = proxy.FromEnviron(c.environ)
 	c.prober = probe.Prober{Env: &c.env, DialTimeout: dialTimeout}
 	return c
+}
+
+// localAddrs returns none if the system does not tell: they only rank candidates.
+func localAddrs() []netip.Prefix {
+	host, _ := resolve.ReadHost()
+	return host.Addrs()
 }
 
 func (c *Client) setServer(server *url.URL) error {

@@ -24,6 +24,10 @@ type HealthOptions struct {
 	Liveness bool
 	Exclude  []string
 	Progress func(healthz.Report)
+
+	// Tunnel asks the components that are bound to their host's loopback through
+	// a port-forward. Without it, their pods and leases are the evidence.
+	Tunnel bool
 }
 
 // Health reports on the control plane, as [healthz.Checker.Check] does, from

@@ -36,13 +36,17 @@ type Query struct {
 	Override  string
 	Published []resolve.PublishedPort
 	Sources   []resolve.Source
+
+	// Nodes are known without the API, as from [resolve.ParseInspect]. What the
+	// API says of a node with the same name counts first.
+	Nodes []resolve.Node
 }
 
 // Plan gathers the facts and ranks the candidates. It never lists every node.
 // What it cannot read is a finding; an error means that the query is wrong.
 func (c *Client) Plan(ctx context.Context, q Query) (resolve.Plan, error) {
 	facts := resolve.Facts{
-		Server: c.server, Service: q.Service, Override: q.Override, Published: q.Published, Sources: q.Sources,
+		Server: c.server, Service: q.Service, Override: q.Override, Published: q.Published, Sources: q.Sources, Nodes: q.Nodes,
 		DockerHost: c.getenv("DOCKER_HOST"), Local: c.local(), InPod: c.inPod(),
 	}
 	if c.prober.TLS != nil {
@@ -100,7 +104,7 @@ func (c *Client) gatherFacts(ctx context.Context, facts *resolve.Facts) (cluster
 		reads = append(reads, c.readAdvertised(&facts.Advertised), c.readAPIService(&facts.Service.ClusterIPs))
 	}
 	findings, _ := c.survey(ctx, reads...)
-	facts.Nodes = uniqueNodes(append(nodes, serving...))
+	facts.Nodes = uniqueNodes(slices.Concat(nodes, serving, facts.Nodes))
 	if isName(cluster.Networking.DNSDomain) {
 		facts.Domain = cluster.Networking.DNSDomain
 	}

@@ -24,7 +24,7 @@ type read struct {
 func (r read) failure(err error) *probe.Error {
 	fault := *probe.Explain(err)
 	if apierrors.IsForbidden(err) {
-		fault.Message, fault.Hint = "this user may not read them", "allow "+r.rule
+		fault.Message, fault.Hint = "this user lacks the right", "allow "+r.rule
 	} else if fault.Cause == probe.Timeout {
 		fault.Message, fault.Hint = "the API server did not answer in time", "check etcd, or allow a request more time"
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -49,7 +50,11 @@ func (c *Client) discover(ctx context.Context, options HealthOptions) ([]healthz
 	var planes, proxies, kubelets []healthz.Target
 	collect := func(into *[]healthz.Target) func(*corev1.Pod) {
 		return func(pod *corev1.Pod) {
-			if t, ok := liveTarget(pod); ok {
+			t, ok := liveTarget(pod)
+			if options.Tunnel && onLoopback(t.URL) {
+				t.Prober = c.podProber(pod)
+			}
+			if ok {
 				*into = append(*into, t)
 			}
 		}
@@ -64,7 +69,7 @@ func (c *Client) discover(ctx context.Context, options HealthOptions) ([]healthz
 		reads = append(reads, c.readAllNodes(func(node *corev1.Node) {
 			alive[node.Name] = isAlive(node)
 			if wantKubelets {
-				kubelets = append(kubelets, kubeletTarget(node))
+				kubelets = append(kubelets, kubeletTarget(node, options.Liveness))
 			}
 		}))
 	}
@@ -82,6 +87,15 @@ func (c *Client) discover(ctx context.Context, options HealthOptions) ([]healthz
 	targets = append(targets, kubelets...)
 	slices.SortStableFunc(targets, func(a, b healthz.Target) int { return strings.Compare(a.Instance, b.Instance) })
 	return targets, findings.Sorted()
+}
+
+func onLoopback(rawURL string) bool {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	return ip.IsLoopback() || u.Hostname() == "localhost"
 }
 
 // learnAlive adds the nodes of the given targets to alive.
@@ -122,12 +136,14 @@ func unreported(why string) healthz.Verdict {
 }
 
 // kubeletTarget has no URL: a kubelet serves its health on loopback only.
-func kubeletTarget(node *corev1.Node) healthz.Target {
+func kubeletTarget(node *corev1.Node, liveness bool) healthz.Target {
 	t := healthz.Target{Component: healthz.Kubelet, Instance: node.Name, Discovered: true}
-	switch ready := readyCondition(node); ready.Status {
-	case corev1.ConditionTrue:
+	switch ready := readyCondition(node); {
+	case ready.Status == corev1.ConditionTrue:
 		t.Reported = healthz.Verdict{Status: healthz.Healthy, Evidence: healthz.ByNode, Message: "its node is Ready"}
-	case "":
+	case liveness && isAlive(node):
+		t.Reported = healthz.Verdict{Status: healthz.Healthy, Evidence: healthz.ByNode, Message: "it reports, though its node is not Ready"}
+	case ready.Status == "":
 		t.Reported = unreported("its node has no Ready condition")
 	default:
 		t.Reported = healthz.Verdict{

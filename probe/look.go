@@ -34,11 +34,12 @@ func (a *attempt) lookBehind(ctx context.Context, fault *Error) {
 	}
 }
 
-// look asks anonymously for the root of a host: a path may hold a secret.
-func look(ctx context.Context, p Prober, scheme, host string) (Result, *Error) {
+// look makes one short, anonymous attempt. Behind a fault it asks for the root,
+// since the caller's path may hold a secret.
+func look(ctx context.Context, p Prober, u url.URL) (Result, *Error) {
 	p = p.Anonymous()
 	p.Timeout = min(cmp.Or(p.Timeout, lookTimeout), lookTimeout)
-	a := newAttempt(p, &url.URL{Scheme: scheme, Host: host})
+	a := newAttempt(p, &u)
 	fault := a.run(ctx)
 	return a.result, fault
 }
@@ -57,15 +58,15 @@ func (a *attempt) lookInOtherScheme(ctx context.Context, fault *Error) *Error {
 	case fault.Stage == StageProxy && a.proxy.Scheme != "http":
 		plain := a.direct()
 		plain.Allow = nil // it vets servers, and the proxy is the caller's choice
-		if r, _ := look(ctx, plain, "http", hostPort(a.proxy)); speaksPlainHTTP(r) {
+		if r, _ := look(ctx, plain, url.URL{Scheme: "http", Host: hostPort(a.proxy)}); speaksPlainHTTP(r) {
 			return a.proxyFailure(ProxyScheme, "speaks plain HTTP, as an anonymous request showed", nil)
 		}
 	case fault.Stage == StageTLS && a.result.Certificates == nil:
-		if r, other := look(ctx, same, "http", a.peer()); speaksPlainHTTP(r) && (other == nil || other.Stage != StageProxy) {
+		if r, other := look(ctx, same, url.URL{Scheme: "http", Host: a.peer()}); speaksPlainHTTP(r) && (other == nil || other.Stage != StageProxy) {
 			return a.plaintextServer(", as an anonymous request showed")
 		}
 	case fault.Stage == StageHTTP && a.url.Scheme == "http" && a.result.Status == 0:
-		if r, other := look(ctx, same, "tls", a.peer()); speaksTLS(r, other) {
+		if r, other := look(ctx, same, url.URL{Scheme: "tls", Host: a.peer()}); speaksTLS(r, other) {
 			return a.tlsServer(", as an anonymous handshake showed")
 		}
 	}
@@ -80,7 +81,7 @@ func speaksTLS(r Result, fault *Error) bool {
 
 // lookWithoutProxy finds out whether the proxy is all that is in the way.
 func (a *attempt) lookWithoutProxy(ctx context.Context, fault *Error) {
-	r, other := look(ctx, a.direct(), strings.Replace(a.url.Scheme, "https", "tls", 1), a.peer())
+	r, other := look(ctx, a.direct(), url.URL{Scheme: strings.Replace(a.url.Scheme, "https", "tls", 1), Host: a.peer()})
 	answers := other == nil || r.Verified || r.Status != 0
 	if !answers && fault.Stage == StageProxy {
 		// Without a CA of the caller's, any certificate is as good a sign as there is.

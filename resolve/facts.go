@@ -68,6 +68,9 @@ type Facts struct {
 	// Published are the ports that a container engine publishes for the nodes.
 	Published []PublishedPort
 
+	// Tunnel is the local end of a tunnel to the server, if one is open.
+	Tunnel netip.AddrPort
+
 	// DockerHost is the value of DOCKER_HOST. If it names another machine, the
 	// ports are published there.
 	DockerHost string

@@ -95,6 +95,9 @@ func NewPlan(f Facts, from Vantage) (Plan, error) {
 	default:
 		p.planService()
 	}
+	if s.Tunnel.IsValid() && s.override == nil && from == s.home() {
+		p.offer(SourceTunnel, derived, s.Tunnel.Addr().String(), s.Tunnel.Port(), "a tunnel through the API server")
+	}
 	p.Findings = p.Findings.Sorted()
 	return p.Plan, nil
 }

@@ -15,7 +15,7 @@ func (s *site) serviceName() string { return s.Service.Namespace + "/" + s.Servi
 // pending says what the cluster has yet to assign, if anything.
 func (s *site) pending() string {
 	switch svc := s.Service; {
-	case svc.Name == "":
+	case svc.Name == "", s.Tunnel.IsValid():
 	case svc.Type == "" && len(svc.ClusterIPs) == 0 && len(svc.Ingress) == 0:
 		return "does not exist yet"
 	case svc.Type == LoadBalancer && len(svc.Ingress) == 0:
@@ -76,6 +76,8 @@ func (s *site) remedy(candidates []Candidate) clusterreach.Finding {
 	}
 	f := clusterreach.Finding{Severity: clusterreach.Error, Code: "no-endpoint", Message: "no address of Service " + s.serviceName() + " works from here"}
 	switch svc := s.Service; {
+	case s.Tunnel.IsValid() && len(candidates) == 1 && candidates[0].Err != nil:
+		return candidates[0].Err.Finding()
 	case svc.Name == "":
 		f.Message, f.Fix = "no address of the API server is known for this vantage", "give an address, or a kubeconfig whose server answers"
 	case s.pending() != "":

@@ -105,7 +105,8 @@ usage or input.`,
 	completeWith(root, "output", outputText, outputJSON)
 	root.AddCommand(
 		a.doctorCommand(), a.endpointCommand(), a.healthCommand(), a.probeCommand(),
-		a.noProxyCommand(), a.auditCommand(), a.routeCommand(), a.versionCommand(),
+		a.noProxyCommand(), a.auditCommand(), a.routeCommand(),
+		a.portCommand(), a.hostAddressCommand(), a.nodeAddressesCommand(), a.versionCommand(),
 	)
 	return root
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/textfile"
 	"github.com/clusterreach/clusterreach/kube"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/proxy"
@@ -22,7 +23,9 @@ type endpointFlags struct {
 	kube                       *kubeFlags
 	service, from, address, ca string
 	publish                    []string
-	plan                       bool
+	inspect                    string
+	plan, tunnel               bool
+	localPort                  uint16
 	wait                       duration
 }
 
@@ -44,6 +47,9 @@ credential.`,
 	flags.StringVar(&f.from, "from", "", "the `vantage` to answer for: host, network, node or pod (default: here)")
 	flags.StringVar(&f.address, "address", "", "try only this `address`")
 	flags.StringArrayVar(&f.publish, "publish", nil, "a port that the container engine publishes, as `HOSTIP:HOSTPORT:PORT`")
+	flags.StringVar(&f.inspect, "inspect", "", "take nodes and published ports from this `file` of docker or podman inspect; - is standard input")
+	flags.BoolVar(&f.tunnel, "tunnel", false, "open a tunnel to the Service, print it, and stay until interrupted")
+	flags.Uint16Var(&f.localPort, "local-port", 0, "the tunnel's `port` on 127.0.0.1 (default: a free one)")
 	flags.StringVar(&f.ca, "ca", "", "expect a certificate from the CA in this PEM `file`, not the cluster's")
 	flags.BoolVar(&f.plan, "plan", false, "only rank the addresses, and try none")
 	flags.Var(&f.wait, "wait", "keep trying for this long")
@@ -52,8 +58,13 @@ credential.`,
 }
 
 func (f *endpointFlags) query() (q kube.Query, err error) {
-	if f.plan && f.wait.Duration > 0 {
-		return q, errors.New("--plan tries nothing, so it cannot go with --wait")
+	switch {
+	case f.plan && (f.wait.Duration > 0 || f.tunnel):
+		return q, errors.New("--plan tries nothing, so it cannot go with --wait or --tunnel")
+	case f.tunnel && (f.service == "" || f.address != "" || f.from != ""):
+		return q, errors.New("--tunnel needs --service, and cannot go with --address or --from")
+	case f.localPort != 0 && !f.tunnel:
+		return q, errors.New("--local-port needs --tunnel")
 	}
 	if f.from != "" {
 		if q.From, err = resolve.ParseVantage(f.from); err != nil {
@@ -117,6 +128,11 @@ func (a *app) endpoint(ctx context.Context, f *endpointFlags) error {
 	if err != nil {
 		return err
 	}
+	if f.inspect != "" {
+		if err := a.addInspected(&q, f.inspect); err != nil {
+			return fmt.Errorf("--inspect %s: %w", f.inspect, err)
+		}
+	}
 	ca, _, err := readCA(f.ca)
 	if err != nil {
 		return err
@@ -127,11 +143,30 @@ func (a *app) endpoint(ctx context.Context, f *endpointFlags) error {
 	}
 	defer client.Close()
 	a.status.set("asking " + client.Server())
+	if f.tunnel {
+		return a.tunnel(ctx, client, q, ca, f)
+	}
 	e, err := a.findEndpoint(ctx, client, q, ca, f)
 	if err != nil && len(e.Findings) == 0 {
 		return err
 	}
 	return a.show(newEndpointJSON(e), func() { a.out.endpoint(e) }, e.URL == "")
+}
+
+func (a *app) addInspected(q *kube.Query, file string) error {
+	const maxInspect = 64 << 20
+	r, err := a.open(file)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	data, err := textfile.ReadFrom(r, maxInspect)
+	if err != nil {
+		return err
+	}
+	nodes, published, err := resolve.ParseInspect(data)
+	q.Nodes, q.Published = nodes, append(q.Published, published...)
+	return err
 }
 
 func (a *app) findEndpoint(ctx context.Context, client *kube.Client, q kube.Query, ca []byte, f *endpointFlags) (resolve.Endpoint, error) {

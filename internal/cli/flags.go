@@ -5,6 +5,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	"net/netip"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -120,4 +123,26 @@ func readCA(file string) ([]byte, *x509.CertPool, error) {
 		return nil, nil, fmt.Errorf("--ca %s %w", file, err)
 	}
 	return data, pool, nil
+}
+
+// open opens a file that a flag names, or standard input for "-". The error does
+// not repeat the name.
+func (a *app) open(file string) (io.ReadCloser, error) {
+	if file == "-" {
+		return io.NopCloser(a.Stdin), nil
+	}
+	f, err := os.Open(file) //nolint:gosec // the user's own choice
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	return f, nil
+}
+
+// parseIP reads a flag's address, which may be absent.
+func parseIP(flag, value string) (netip.Addr, error) {
+	ip, err := netip.ParseAddr(strings.Trim(value, " []"))
+	if err != nil && value != "" {
+		return ip, badFlag(flag, fmt.Errorf("%q is not an IP address", value))
+	}
+	return ip, nil
 }

@@ -19,11 +19,12 @@ import (
 )
 
 type healthFlags struct {
-	kube             *kubeFlags
-	targets          []string
-	expect, exclude  []string
-	strict, liveness bool
-	wait             duration
+	kube                     *kubeFlags
+	targets                  []string
+	expect, exclude          []string
+	manifests                string
+	strict, liveness, tunnel bool
+	wait                     duration
 }
 
 func (a *app) healthCommand() *cobra.Command {
@@ -32,15 +33,18 @@ func (a *app) healthCommand() *cobra.Command {
 		Use:   "health",
 		Short: "Say whether the control plane is healthy, and on what evidence",
 		Long: `Health reports on the API server, etcd, the scheduler and the controller
-manager, wherever they run. Targets are checked beside the configured cluster,
-or alone if there is none. Unknown does not fail, unless --strict is given.`,
-		Example: a.examples("health", "health --wait 2m", "health --target scheduler=https://127.0.0.1:10259"),
+manager, wherever they run. Targets and manifests are checked beside the
+configured cluster, or alone if there is none (--kubeconfig /dev/null).
+Unknown does not fail, unless --strict is given.`,
+		Example: a.examples("health", "health --manifests /etc/kubernetes/manifests --wait 2m", "health --target scheduler=https://127.0.0.1:10259"),
 		Args:    noArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.health(cmd.Context(), &f) },
 	}
 	f.kube = addKubeFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.targets, "target", nil, "also check `COMPONENT=URL`")
+	flags.StringVar(&f.manifests, "manifests", "", "also check the static pods in this `directory` of this machine")
+	flags.BoolVar(&f.tunnel, "tunnel", false, "ask the components on a node's loopback through a port-forward")
 	flags.StringSliceVar(&f.expect, "expect", nil, "report on these `components`, such as kubelet, in place of the usual ones")
 	flags.StringSliceVar(&f.exclude, "exclude", nil, "do not count this `check`, such as etcd")
 	flags.BoolVar(&f.liveness, "liveness", false, "ask whether they are alive, not whether they are ready")
@@ -51,7 +55,7 @@ or alone if there is none. Unknown does not fail, unless --strict is given.`,
 }
 
 func (f *healthFlags) options() (kube.HealthOptions, error) {
-	options := kube.HealthOptions{Liveness: f.liveness, Exclude: f.exclude}
+	options := kube.HealthOptions{Liveness: f.liveness, Exclude: f.exclude, Tunnel: f.tunnel}
 	for _, s := range f.targets {
 		name, url, ok := strings.Cut(s, "=")
 		if !ok || strings.TrimSpace(name) == "" || strings.Contains(name, "://") {
@@ -72,6 +76,14 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 	options, err := f.options()
 	if err != nil {
 		return err
+	}
+	var broken clusterreach.Findings
+	if f.manifests != "" {
+		var static []healthz.Target
+		if static, broken, err = kube.ReadManifests(f.manifests); err != nil {
+			return badFlag("manifests", err)
+		}
+		options.Targets = append(options.Targets, static...)
 	}
 	options.Progress = func(r healthz.Report) { a.status.set("waiting for " + text.List(notHealthy(r), 4)) }
 	checker := healthz.Checker{
@@ -95,6 +107,7 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 	} else {
 		report, err = checker.Check(ctx)
 	}
+	report.Findings = append(report.Findings, broken...).Sorted()
 	fault := err != nil || report.Findings.HasError() || f.strict && len(notHealthy(report)) > 0
 	return a.show(newHealthJSON(report), func() { a.out.health(report) }, fault)
 }

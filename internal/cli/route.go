@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -52,11 +51,9 @@ func (a *app) route(urls, clientNames []string, resolvesTo string) error {
 	if clients == nil {
 		clients = proxy.Clients()
 	}
-	var resolved netip.Addr
-	if resolvesTo != "" {
-		if resolved, err = netip.ParseAddr(strings.Trim(resolvesTo, " []")); err != nil {
-			return badFlag("resolves-to", fmt.Errorf("%q is not an IP address", resolvesTo))
-		}
+	resolved, err := parseIP("resolves-to", resolvesTo)
+	if err != nil {
+		return err
 	}
 	env := a.env()
 	var routes []routeJSON

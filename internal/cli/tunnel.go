@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/poll"
+	"github.com/clusterreach/clusterreach/kube"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+// tunnel prints a tunnel's endpoint, and keeps it open until ctx ends.
+func (a *app) tunnel(ctx context.Context, client *kube.Client, q kube.Query, ca []byte, f *endpointFlags) error {
+	opening := ctx
+	if f.wait.Duration > 0 {
+		bounded, cancel := f.wait.bound(ctx)
+		defer cancel()
+		opening = bounded
+	}
+	var t *kube.Tunnel
+	e, err := poll.Until(opening, time.Second/4, func() (e resolve.Endpoint, done bool, err error) {
+		if t, err = client.Tunnel(opening, kube.TunnelOptions{Service: q.Service}); err == nil {
+			if e, err = t.Endpoint(opening, f.localPort, ca); err != nil {
+				t.Close()
+			}
+		}
+		fault, curable := errors.AsType[*probe.Error](err)
+		if curable {
+			a.status.set("waiting: " + fault.Message)
+		}
+		return e, !curable || f.wait.Duration == 0, err
+	})
+	if err == nil {
+		defer t.Close()
+	} else if fault, ok := errors.AsType[*probe.Error](err); !ok {
+		return err
+	} else if len(e.Findings) == 0 {
+		e.Findings = clusterreach.Findings{fault.Finding()}
+	}
+	if err := a.show(newEndpointJSON(e), func() { a.out.endpoint(e) }, err != nil); err != nil || a.out.err != nil {
+		return err
+	}
+	a.status.set("the tunnel is open until you interrupt it")
+	<-ctx.Done()
+	return nil
+}

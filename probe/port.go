@@ -1,0 +1,199 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+// A Port is the state of a TCP port.
+type Port struct {
+	Free bool
+	// Identity is what answers there, if anything does.
+	Identity
+	// Holder is the socket in the way. It is known on Linux only.
+	Holder Holder
+	// Message says all this in words.
+	Message string
+}
+
+// A Holder is a socket, and the process that has it if we may know.
+type Holder struct {
+	Addr    netip.AddrPort
+	PID     int
+	Program string
+}
+
+// CheckPort reports whether a server could listen at a "host:port" and get its
+// connections. A listener on 0.0.0.0 or :: counts against every address, also on
+// the systems that would allow the bind. It binds the port for a moment, so
+// another process can still take it afterwards.
+//
+// For an address that is not this machine's, free means that it refuses
+// connections. The error is an [*Error] if nothing can be told.
+func CheckPort(ctx context.Context, address string) (Port, error) {
+	host, number, err := parseAddress(address)
+	if err != nil {
+		return Port{}, err
+	}
+	lookup := attempt{}
+	addrs, err := lookup.addrsOf(ctx, host)
+	if err != nil {
+		return Port{}, Explain(err)
+	}
+	n, _ := strconv.ParseUint(number, 10, 16)
+	address = net.JoinHostPort(host, number)
+
+	var local, denied bool
+	for _, addr := range addrs {
+		want := netip.AddrPortFrom(addr, uint16(n))
+		err := tryBind(ctx, want)
+		if isErrno(err, syscall.EADDRINUSE, wsaAddrInUse) {
+			return heldPort(ctx, address, want), nil
+		}
+		denied = denied || errors.Is(err, os.ErrPermission) || isErrno(err, wsaAccess)
+		local = local || err == nil || denied
+	}
+	for _, addr := range addrs {
+		want := netip.AddrPortFrom(addr, uint16(n))
+		switch err := answersAt(ctx, want); {
+		case err == nil:
+			return heldPort(ctx, address, want), nil
+		case CauseOf(err) == Canceled, !local && CauseOf(err) != Refused:
+			return Port{}, err
+		}
+	}
+	switch {
+	case !local:
+		return Port{Free: true, Message: "nothing listens on " + address + ", which is not an address of this machine"}, nil
+	case denied:
+		return Port{Free: true, Message: "nothing listens on " + address + ", but this user may not bind it"}, nil
+	}
+	return Port{Free: true, Message: address + " is free"}, nil
+}
+
+const (
+	wsaAccess    = 10013
+	wsaAddrInUse = 10048
+)
+
+func isErrno(err error, numbers ...syscall.Errno) bool {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	return ok && slices.Contains(numbers, errno)
+}
+
+func tryBind(ctx context.Context, want netip.AddrPort) error {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", want.String())
+	if err != nil {
+		return err
+	}
+	return l.Close()
+}
+
+// dialTargets returns where a listener on want would be dialled from this machine.
+func dialTargets(want netip.AddrPort) []netip.AddrPort {
+	if !want.Addr().IsUnspecified() {
+		return []netip.AddrPort{want}
+	}
+	return []netip.AddrPort{
+		netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), want.Port()), netip.AddrPortFrom(netip.IPv6Loopback(), want.Port()),
+	}
+}
+
+// answersAt also finds what holds a port without a socket, such as a NodePort.
+func answersAt(ctx context.Context, want netip.AddrPort) (err error) {
+	for _, target := range dialTargets(want) {
+		if _, err = (Prober{Timeout: lookTimeout}).direct().Check(ctx, "tcp://"+target.String()); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func heldPort(ctx context.Context, address string, want netip.AddrPort) Port {
+	holder, listening := findHolder(want)
+	p := Port{Holder: holder, Message: address + " is held"}
+	if holder.PID != 0 {
+		p.Message += fmt.Sprintf(" by %s (process %d)", holder.Program, holder.PID)
+	}
+	if holder.Addr.IsValid() && !listening {
+		p.Message += ", as its end of a connection"
+		return p
+	}
+	targets := dialTargets(want)
+	if holder.Addr.IsValid() && holder.Addr != want {
+		p.Message += ", listening on " + holder.Addr.String()
+		if !holder.Addr.Addr().IsUnspecified() {
+			targets = []netip.AddrPort{holder.Addr}
+		}
+	}
+	for _, target := range targets {
+		if id, err := (Prober{}).Identify(ctx, target.String()); err == nil {
+			p.Identity, p.Message = id, p.Message+": it seems to be "+id.Description
+			break
+		}
+	}
+	return p
+}
+
+// PortOptions say which ports may be picked.
+type PortOptions struct {
+	// Host is the address on which they must be free. The default is every one.
+	Host netip.Addr
+	// First and Last are the ends of the range, which is searched from First,
+	// upwards or downwards. Without them the system chooses.
+	First, Last uint16
+	Exclude     []uint16
+}
+
+// FreePorts returns n different TCP ports that are free now. Nothing reserves
+// them: another process can take one before the caller binds it.
+func FreePorts(ctx context.Context, n int, o PortOptions) ([]uint16, error) {
+	if n < 0 || (o.First == 0) != (o.Last == 0) {
+		return nil, fmt.Errorf("cannot pick %d ports from %d to %d", n, o.First, o.Last)
+	}
+	tries, step := 100+4*min(n, 1<<16), 0
+	if o.First != 0 {
+		step = cmp.Compare(o.Last, o.First)
+		tries = (int(o.Last)-int(o.First))*step + 1
+	}
+	skip := make(map[uint16]bool)
+	for _, port := range o.Exclude {
+		skip[port] = true
+	}
+	host := cmp.Or(o.Host, netip.IPv4Unspecified())
+	var ports []uint16
+	for i := 0; i < tries && len(ports) < n; i++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		want := netip.AddrPortFrom(host, uint16(int(o.First)+i*step)) //nolint:gosec // within the range
+		if o.First != 0 && skip[want.Port()] {
+			continue
+		}
+		l, err := new(net.ListenConfig).Listen(ctx, "tcp", want.String())
+		if isErrno(err, syscall.EADDRINUSE, wsaAddrInUse, syscall.EACCES, wsaAccess) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("picking a port: %w", err)
+		}
+		got, _ := netip.ParseAddrPort(l.Addr().String())
+		_ = l.Close()
+		// Outside Linux a bind can succeed beside another listener.
+		if !skip[got.Port()] && (runtime.GOOS == "linux" || answersAt(ctx, netip.AddrPortFrom(host, got.Port())) != nil) {
+			skip[got.Port()], ports = true, append(ports, got.Port())
+		}
+	}
+	if len(ports) < n {
+		return nil, fmt.Errorf("only %d of the %d ports wanted are free", len(ports), n)
+	}
+	return ports, nil
+}

@@ -1,0 +1,155 @@
+package resolve
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/internal/textfile"
+)
+
+const maxInspect = 64 << 20
+
+// A container is the part of an engine's description that we read.
+type container struct {
+	Name   string
+	State  struct{ Running bool }
+	Config struct{ Labels map[string]string }
+
+	NetworkSettings *struct {
+		networkAddrs
+		Networks map[string]networkAddrs
+		Ports    json.RawMessage
+	}
+}
+
+type networkAddrs struct{ IPAddress, GlobalIPv6Address string }
+
+// ParseInspect reads what `docker inspect` or `podman inspect` prints for a
+// cluster's containers, up to 64 MiB. It returns them as nodes, and the TCP
+// ports that they publish, for [Facts]. It also takes what
+// --format '{{json .NetworkSettings.Ports}}' prints.
+func ParseInspect(data []byte) ([]Node, []PublishedPort, error) {
+	if len(data) > maxInspect {
+		return nil, nil, errors.New("the inspect output is larger than the limit of 64 MiB")
+	}
+	objects, err := jsonObjects(textfile.Clean(data))
+	if err != nil {
+		return nil, nil, err
+	}
+	var nodes []Node
+	var ports []PublishedPort
+	for _, object := range objects {
+		var c container
+		if err := json.Unmarshal(object, &c); err != nil {
+			return nil, nil, errNotInspect
+		}
+		if c.NetworkSettings != nil {
+			object = c.NetworkSettings.Ports
+			if n, ok := c.node(); ok {
+				nodes = append(nodes, n)
+			}
+		}
+		published, err := c.ports(object)
+		if err != nil {
+			return nil, nil, err
+		}
+		ports = append(ports, published...)
+	}
+	slices.SortStableFunc(ports, func(a, b PublishedPort) int { return cmp.Or(cmp.Compare(a.Port, b.Port), a.Host.Compare(b.Host)) })
+	return nodes, slices.Compact(ports), nil
+}
+
+// The text of a decoder's error could quote a container's environment.
+var errNotInspect = errors.New("this is not the JSON that docker inspect or podman inspect prints for a container")
+
+// jsonObjects takes an array, or one value after another.
+func jsonObjects(data []byte) ([]json.RawMessage, error) {
+	var objects []json.RawMessage
+	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+		var value json.RawMessage
+		var array []json.RawMessage
+		switch err := decoder.Decode(&value); {
+		case errors.Is(err, io.EOF) && len(objects) == 0:
+			return nil, errors.New("the inspect output describes no container")
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, errNotInspect
+		case json.Unmarshal(value, &array) == nil:
+			objects = append(objects, array...)
+		default:
+			objects = append(objects, value)
+		}
+	}
+}
+
+func (c container) node() (Node, bool) {
+	role := cmp.Or(c.Config.Labels["io.x-k8s.kind.role"], c.Config.Labels["k3d.role"])
+	n := Node{Name: strings.TrimPrefix(c.Name, "/"), Ready: c.State.Running, ControlPlane: role == "control-plane" || role == "server"}
+	networks := []networkAddrs{c.NetworkSettings.networkAddrs}
+	for _, name := range slices.Sorted(maps.Keys(c.NetworkSettings.Networks)) {
+		networks = append(networks, c.NetworkSettings.Networks[name])
+	}
+	for _, network := range networks {
+		for _, s := range []string{network.IPAddress, network.GlobalIPv6Address} {
+			a := NodeAddress{InternalIP, s}
+			if _, ok := a.ip(); ok && !slices.Contains(n.Addresses, a) {
+				n.Addresses = append(n.Addresses, a)
+			}
+		}
+	}
+	return n, role != "external-load-balancer" && role != "loadbalancer" && role != "registry"
+}
+
+func (c container) ports(raw json.RawMessage) ([]PublishedPort, error) {
+	type binding struct{ HostIP, HostPort string }
+	var bindings map[string][]binding
+	var old []struct { // podman before 2.0
+		HostIP, Protocol        string
+		HostPort, ContainerPort uint16
+	}
+	if len(raw) > 0 && json.Unmarshal(raw, &bindings) != nil {
+		if json.Unmarshal(raw, &old) != nil {
+			return nil, errNotInspect
+		}
+		bindings = make(map[string][]binding)
+		for _, o := range old {
+			key := fmt.Sprint(o.ContainerPort, "/", o.Protocol)
+			bindings[key] = append(bindings[key], binding{o.HostIP, fmt.Sprint(o.HostPort)})
+		}
+	}
+	var ports []PublishedPort
+	for _, key := range slices.Sorted(maps.Keys(bindings)) {
+		number, protocol, _ := strings.Cut(key, "/")
+		port, err := strconv.ParseUint(number, 10, 16)
+		if err != nil {
+			return nil, errNotInspect
+		}
+		// Docker Desktop's label has the host's view; the binding is its VM's.
+		if label, err := netip.ParseAddrPort(c.Config.Labels["desktop.docker.io/ports/"+key]); err == nil {
+			bindings[key] = []binding{{label.Addr().String(), fmt.Sprint(label.Port())}}
+		}
+		for _, b := range bindings[key] {
+			if cmp.Or(protocol, "tcp") != "tcp" || b.HostPort == "" || b.HostPort == "0" {
+				continue
+			}
+			host, err := netip.ParseAddrPort(net.JoinHostPort(cmp.Or(b.HostIP, "0.0.0.0"), b.HostPort))
+			if err != nil {
+				return nil, fmt.Errorf("port %d is published at %q, which is no address and port", port, text.Short(b.HostIP+":"+b.HostPort, 60))
+			}
+			ports = append(ports, PublishedPort{host, uint16(port)})
+		}
+	}
+	return ports, nil
+}
