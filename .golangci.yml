@@ -32,6 +32,8 @@ linters:
         - (net.Listener).Close
         - (*os.File).Close
         - (*net/http.ClientConn).Close
+        - (*github.com/clusterreach/clusterreach/kube.Client).Close
+        - (*github.com/clusterreach/clusterreach/kube.Tunnel).Close
         - os.RemoveAll
     exhaustive:
       default-signifies-exhaustive: true

@@ -10,4 +10,11 @@
 // These four take plain values and import no k8s.io code. Package kube gathers
 // their facts from a cluster with client-go, and package doctor asks all four
 // questions in one call.
+//
+// # Compatibility
+//
+// A program that is written against a release keeps working in later ones.
+// Structs may gain fields, so write their literals with keys, and the types of
+// string constants may gain values. Codes and causes are stable, and
+// docs/findings.md lists them; the wording of messages is not.
 package clusterreach

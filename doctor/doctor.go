@@ -44,16 +44,24 @@ type NoProxy struct {
 	Findings clusterreach.Findings
 }
 
+// Options add to what the cluster itself tells. The zero value suits most.
+type Options struct {
+	// Published are the ports that a container engine publishes for the nodes.
+	Published []resolve.PublishedPort
+	// Health says what to check the health of.
+	Health kube.HealthOptions
+}
+
 // Run examines c's cluster. What goes wrong is in the report; if ctx ends
 // early, that is too.
-func Run(ctx context.Context, c *kube.Client) Report {
+func Run(ctx context.Context, c *kube.Client, options Options) Report {
 	var r Report
 	var audit clusterreach.Findings
 	var apiErr error
 	var wg sync.WaitGroup
-	wg.Go(func() { r.Endpoint = findEndpoint(ctx, c) })
+	wg.Go(func() { r.Endpoint = findEndpoint(ctx, c, kube.Query{Published: options.Published}) })
 	wg.Go(func() { r.NoProxy, audit = examineProxy(ctx, c) })
-	r.Health, apiErr = c.Health(ctx, kube.HealthOptions{})
+	r.Health, apiErr = c.Health(ctx, options.Health)
 	wg.Wait()
 
 	findings := slices.Concat(r.Endpoint.Findings, r.Health.Findings, audit)
@@ -67,11 +75,11 @@ func Run(ctx context.Context, c *kube.Client) Report {
 	return r
 }
 
-func findEndpoint(ctx context.Context, c *kube.Client) resolve.Endpoint {
+func findEndpoint(ctx context.Context, c *kube.Client, q kube.Query) resolve.Endpoint {
 	v, err := c.Verifier(nil)
 	var plan resolve.Plan
 	if err == nil {
-		plan, err = c.Plan(ctx, kube.Query{})
+		plan, err = c.Plan(ctx, q)
 	}
 	if err != nil {
 		return resolve.Endpoint{Findings: badInput(err)}

@@ -144,7 +144,7 @@ func (c Checker) askBelow(ctx context.Context, p probe.Prober, component Compone
 		u.Path, u.RawPath, u.RawQuery = strings.TrimRight(base.Path, "/")+path, "", c.query(component)
 		result, err := p.Check(ctx, u.String())
 		// For a path that it lacks, an old scheduler answers 404, 403 or a bare 500.
-		absent := result.Status == 404 || component == Scheduler && result.Status >= 403
+		absent := result.StatusCode == 404 || component == Scheduler && result.StatusCode >= 403
 		if a = readAnswer(result, err); !absent || len(a.checks) > 0 {
 			break
 		}
@@ -172,7 +172,7 @@ func readAnswer(r probe.Result, err error) answer {
 	case a.fault == nil:
 	case errors.Is(err, guard.ErrRefused):
 		a.Verdict, a.url = Verdict{Unknown, ByNothing, a.fault.Message}, ""
-	case a.fault.Cause != probe.Unhealthy, r.Status == 429:
+	case a.fault.Cause != probe.Unhealthy, r.StatusCode == 429:
 		a.Verdict = Verdict{Unknown, ByNothing, a.fault.Message}
 	case len(failed) > 0:
 		a.Status, a.Message = Unhealthy, "failed checks: "+text.List(failed, 4)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/internal/poll"
@@ -47,6 +48,9 @@ type Checker struct {
 
 	// Concurrency bounds the targets that are probed at once. Zero means 32.
 	Concurrency int
+
+	// Interval is the pause between the checks of Wait. Zero means 250 ms.
+	Interval time.Duration
 
 	// Progress, if set, is called by Wait after each report that was not healthy.
 	Progress func(Report)
@@ -189,13 +193,12 @@ func (c Checker) hasCredentials() bool {
 }
 
 // Wait checks until the report's [Report.Status] is healthy for the given
-// components, or for all, or until ctx ends. The checks are
-// Prober.Waiting.Interval apart; by default 250 ms.
+// components, or for all, or until ctx ends. Only a bad URL ends it early.
 //
 // At ctx's end the report is the last whole one, and the error says which
 // components and checks were failing. It wraps ctx's error, and Check's.
 func (c Checker) Wait(ctx context.Context, components ...Component) (Report, error) {
-	return poll.Until(ctx, cmp.Or(c.Prober.Waiting.Interval, leasePoll), func() (Report, bool, error) {
+	return poll.Until(ctx, cmp.Or(c.Interval, leasePoll), func() (Report, bool, error) {
 		report, err := c.Check(ctx)
 		if err == nil && report.Status(components...) == Healthy {
 			return report, true, nil

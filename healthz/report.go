@@ -87,6 +87,7 @@ type Check struct {
 }
 
 // A Report holds a result for each instance, with the known components first.
+// Its JSON is that of the health command, and as stable.
 type Report struct {
 	Components []Result              `json:"components"`
 	Findings   clusterreach.Findings `json:"findings"` // one error for each unhealthy result, and what limited the evidence

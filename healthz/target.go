@@ -42,14 +42,21 @@ type Target struct {
 	NoElection bool
 }
 
-// FromFlags returns the target for a known component that was started with the
-// given arguments, which may begin with the program's name.
-//
-// An invalid host means that it runs on this machine. Otherwise the target is
-// one that was discovered on the machine with that address.
-func FromFlags(c Component, args []string, host netip.Addr) (Target, error) {
-	f := flags.Parse(args)
-	t := Target{Component: c, Discovered: host.IsValid()}
+// FromFlags returns the target for a known component that was started on this
+// machine with the given arguments, which may begin with the program's name.
+func FromFlags(c Component, args []string) (Target, error) {
+	return Target{Component: c}.fromFlags(args, netip.Addr{})
+}
+
+// FromRemoteFlags is [FromFlags] for a component that was discovered on another
+// host. If that host's address is the zero Addr, only a specific address in the
+// flags will be dialled.
+func FromRemoteFlags(c Component, args []string, host netip.Addr) (Target, error) {
+	return Target{Component: c, Discovered: true}.fromFlags(args, host)
+}
+
+func (t Target) fromFlags(args []string, host netip.Addr) (Target, error) {
+	c, f := t.Component, flags.Parse(args)
 	if elect, err := strconv.ParseBool(f["leader-elect"]); err == nil {
 		t.NoElection = !elect
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
+	"github.com/clusterreach/clusterreach/internal/environ"
 	"github.com/clusterreach/clusterreach/internal/text"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/proxy"
@@ -41,12 +42,14 @@ type Client struct {
 	prober  probe.Prober
 	timeout time.Duration // for one read
 
-	env     proxy.Env
-	environ []string
-	local   func() []netip.Prefix
+	env        proxy.Env
+	dockerHost string
+	podServer  string // where a pod is told to find its API server, as host:port
+	local      func() []netip.Prefix
 }
 
-// Options replace what a Client would read from this machine.
+// Options replace what a Client would read from this machine. To replace its
+// network and name look-ups, set the config's Dial, which is given names as they are.
 type Options struct {
 	// Environ is the environment, for the proxy variables, DOCKER_HOST and the
 	// signs of running in a pod. Nil means the process's.
@@ -103,8 +106,8 @@ func NewWithOptions(config *rest.Config, options Options) (*Client, error) {
 // FromClientset returns a Client for a caller that holds no config. Probes of
 // the API server go through the clientset's transport, and so show no stages.
 // With a fake clientset there is no server: plans come from the objects alone.
-func FromClientset(clientset kubernetes.Interface) *Client {
-	c := newClient(Options{})
+func FromClientset(clientset kubernetes.Interface, options Options) *Client {
+	c := newClient(options)
 	c.api = clientset
 	if client, ok := clientset.Discovery().RESTClient().(*rest.RESTClient); ok && client != nil && c.setServer(client.Get().AbsPath("/").URL()) == nil {
 		if client.Client != nil && client.Client.Transport != nil {
@@ -115,22 +118,26 @@ func FromClientset(clientset kubernetes.Interface) *Client {
 }
 
 func newClient(options Options) *Client {
-	c := &Client{environ: slices.Clone(options.Environ), timeout: readTimeout, local: localAddrs}
-	if options.Environ == nil {
-		c.environ = os.Environ()
+	env := options.Environ
+	if env == nil {
+		env = os.Environ()
+	}
+	c := &Client{timeout: readTimeout, local: localAddrs, dockerHost: text.Redact(environ.Get(env, "DOCKER_HOST"))}
+	if host := environ.Get(env, "KUBERNETES_SERVICE_HOST"); host != "" {
+		c.podServer = net.JoinHostPort(host, cmp.Or(environ.Get(env, "KUBERNETES_SERVICE_PORT"), "443"))
 	}
 	if local := slices.Clone(options.Local); options.Local != nil {
 		c.local = func() []netip.Prefix { return local }
 	}
-	c.env = proxy.FromEnviron(c.environ)
-	c.prober = probe.Prober{Env: &c.env, DialTimeout: dialTimeout}
+	c.env = proxy.FromEnviron(env)
+	c.prober = probe.Prober{ProxyEnv: &c.env, DialTimeout: dialTimeout}
 	return c
 }
 
 // localAddrs returns none if the system does not tell: they only rank candidates.
 func localAddrs() []netip.Prefix {
 	host, _ := resolve.ReadHost()
-	return host.Addrs()
+	return host.Prefixes()
 }
 
 func (c *Client) setServer(server *url.URL) error {
@@ -206,10 +213,12 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // Close ends the connections that c made, and leaves a caller's clientset alone.
-func (c *Client) Close() {
+// The error is always nil.
+func (c *Client) Close() error {
 	if c.owned != nil {
 		utilnet.CloseIdleConnectionsFor(c.owned.Transport)
 	}
+	return nil
 }
 
 // Server returns the API server's URL, without any password.
@@ -254,18 +263,8 @@ func (c *Client) login(ctx context.Context) *probe.Error {
 	return probe.Explain(err)
 }
 
-func (c *Client) getenv(name string) (value string) {
-	for _, kv := range c.environ {
-		if v, ok := strings.CutPrefix(kv, name+"="); ok {
-			value = v
-		}
-	}
-	return value
-}
-
 // inPod reports whether the server is the one that a pod is told to use.
 func (c *Client) inPod() bool {
-	host := c.getenv("KUBERNETES_SERVICE_HOST")
-	return host != "" && (c.server == "https://"+net.JoinHostPort(host, cmp.Or(c.getenv("KUBERNETES_SERVICE_PORT"), "443")) ||
-		c.server == "https://"+host || strings.HasPrefix(c.server, "https://kubernetes.default"))
+	host := strings.TrimPrefix(c.server, "https://")
+	return c.podServer != "" && (host == c.podServer || host+":443" == c.podServer || strings.HasPrefix(host, "kubernetes.default"))
 }

@@ -4,6 +4,10 @@
 // It only reads. Where a right is missing or the API server is out of reach, it
 // goes on with what it has, and a finding says what it could not learn.
 //
+// The three Wait methods of a [Client] use the defaults. For another interval or
+// for progress, wait with what [Client.Prober], [Client.Verifier] or
+// [Client.Checker] returns.
+//
 // # What client-go does
 //
 // A [Client] keeps connections open until [Client.Close]. Some of client-go's

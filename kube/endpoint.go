@@ -69,7 +69,8 @@ func ConfigFor(config *rest.Config, e resolve.Endpoint) (*rest.Config, error) {
 // KubeconfigFor returns a copy of a kubeconfig in which the current context's
 // cluster points at an endpoint, with all else as it was. The endpoint may be a
 // planned one: whoever uses the file will check the server against its CA. So a
-// kubeconfig that skips that check takes only a verified endpoint.
+// kubeconfig that skips that check takes only a verified endpoint. An endpoint
+// without a URL is an error.
 func KubeconfigFor(kubeconfig *clientcmdapi.Config, e resolve.Endpoint) (*clientcmdapi.Config, error) {
 	kubeconfig = kubeconfig.DeepCopy()
 	cluster := kubeconfig.Clusters[deref(kubeconfig.Contexts[kubeconfig.CurrentContext]).Cluster]

@@ -151,19 +151,18 @@ func relay(ctx context.Context, f forward, port uint16, conn net.Conn) {
 // podProber returns a prober that reaches the loopback of a pod.
 func (c *Client) podProber(pod *corev1.Pod) *probe.Prober {
 	p := c.Prober()
-	p.Proxy, p.Env, p.DialTimeout = nil, new(proxy.Env), 0
+	p.Proxy, p.ProxyEnv, p.DialTimeout = nil, new(proxy.Env), 0
 	namespace, name := pod.Namespace, pod.Name
 	p.Dial = func(ctx context.Context, _, address string) (net.Conn, error) {
 		_, port, _ := net.SplitHostPort(address)
 		number, _ := strconv.ParseUint(port, 10, 16)
-		t, err := c.Tunnel(ctx, TunnelOptions{Pod: name, Service: resolve.Service{Namespace: namespace, Port: uint16(number)}})
+		t, err := c.Tunnel(ctx, TunnelOptions{Pod: name, PodPort: uint16(number), Service: resolve.Service{Namespace: namespace}})
 		if err != nil {
 			return nil, err
 		}
 		conn, err := t.Dial(ctx, "tcp", address)
 		if err != nil {
-			t.Close()
-			return nil, err
+			return nil, errors.Join(err, t.Close())
 		}
 		return tunnelConn{conn, t}, nil
 	}

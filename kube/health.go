@@ -17,13 +17,12 @@ import (
 // HealthOptions say what to check. The zero value checks the API server, etcd,
 // the scheduler and the controller manager.
 type HealthOptions struct {
-	// Targets, Expect, Liveness, Exclude and Progress are as in
+	// Targets, Expect, Liveness and Exclude are as in
 	// [healthz.Checker]. Kubelets and kube-proxy are checked only if expected.
 	Targets  []healthz.Target
 	Expect   []healthz.Component
 	Liveness bool
 	Exclude  []string
-	Progress func(healthz.Report)
 
 	// Tunnel asks the components that are bound to their host's loopback through
 	// a port-forward. Without it, their pods and leases are the evidence.
@@ -37,13 +36,19 @@ func (c *Client) Health(ctx context.Context, options HealthOptions) (healthz.Rep
 	return c.Checker(ctx, options).Check(ctx)
 }
 
-// Checker returns the checker behind [Client.Health], for its Wait method. It
-// runs an exec plugin first, if there is one.
+// WaitHealthy is [Client.Health] until every component is healthy or ctx ends,
+// as [healthz.Checker.Wait] does.
+func (c *Client) WaitHealthy(ctx context.Context, options HealthOptions) (healthz.Report, error) {
+	return c.Checker(ctx, options).Wait(ctx)
+}
+
+// Checker returns the checker behind [Client.Health], for a caller that wants
+// to tune it. It runs an exec plugin first, if there is one.
 func (c *Client) Checker(ctx context.Context, options HealthOptions) healthz.Checker {
 	_ = c.login(ctx) // a failure shows again in the report
 	return healthz.Checker{
 		Prober: c.prober, APIServer: c.server, Lease: c.lease,
-		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude, Progress: options.Progress,
+		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude,
 		Discover: func(ctx context.Context) ([]healthz.Target, clusterreach.Findings) { return c.discover(ctx, options) },
 	}
 }

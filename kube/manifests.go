@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,7 +85,7 @@ func readManifest(file string, seen map[string]bool) ([]healthz.Target, error) {
 		if container == nil || seen[pod.Name] {
 			continue
 		}
-		t, err := healthz.FromFlags(component, argsOf(component, container), netip.Addr{})
+		t, err := healthz.FromFlags(component, argsOf(component, container))
 		if err != nil {
 			return targets, err
 		}

@@ -17,7 +17,7 @@ import (
 // maxNodeList is twice what 5,000 large nodes take in indented JSON.
 const maxNodeList = 256 << 20
 
-// Nodes returns every node of the cluster, for [resolve.ReviewNodes]. The error
+// Nodes returns every node of the cluster, for [resolve.AuditNodes]. The error
 // is a [*probe.Error].
 func (c *Client) Nodes(ctx context.Context) ([]resolve.Node, error) {
 	var nodes []resolve.Node

@@ -37,7 +37,7 @@ func (c *Client) findWay(ctx context.Context) serverWay {
 		ours := result.Verified || fault != nil && fault.Cause == probe.CertWrongName && p.TLS != nil && p.TLS.RootCAs != nil
 		mu.Lock()
 		defer mu.Unlock()
-		if ours || fault == nil || fault.Stage == probe.StageHTTP && result.Status != 0 {
+		if ours || fault == nil || fault.Stage == probe.StageHTTP && result.StatusCode != 0 {
 			way.proxied, way.direct = way.proxied || result.Via != "", way.direct || result.Via == ""
 		}
 		if result.Verified && len(result.Certificates) > 0 && p.TLS != nil && p.TLS.RootCAs != nil {
@@ -49,7 +49,7 @@ func (c *Client) findWay(ctx context.Context) serverWay {
 	var looking sync.WaitGroup
 	if configured.Proxy != nil || c.env.Route(proxy.ClientGo, u).Via != "" {
 		direct := configured
-		direct.Proxy, direct.Env = nil, new(proxy.Env)
+		direct.Proxy, direct.ProxyEnv = nil, new(proxy.Env)
 		looking.Go(func() { try(direct) })
 	}
 	via := try(configured)

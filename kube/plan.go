@@ -47,7 +47,7 @@ type Query struct {
 func (c *Client) Plan(ctx context.Context, q Query) (resolve.Plan, error) {
 	facts := resolve.Facts{
 		Server: c.server, Service: q.Service, Override: q.Override, Published: q.Published, Sources: q.Sources, Nodes: q.Nodes,
-		DockerHost: c.getenv("DOCKER_HOST"), Local: c.local(), InPod: c.inPod(),
+		DockerHost: c.dockerHost, Local: c.local(), InPod: c.inPod(),
 	}
 	if c.prober.TLS != nil {
 		facts.ServerName = c.prober.TLS.ServerName

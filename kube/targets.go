@@ -159,9 +159,8 @@ func liveTarget(pod *corev1.Pod) (healthz.Target, bool) {
 	if container == nil || pod.Spec.NodeName == "" {
 		return healthz.Target{}, false
 	}
-	// Without an address it counts as loopback, which is not dialled.
-	host := append(parseAddrs([]string{pod.Status.PodIP, pod.Status.HostIP}), netip.AddrFrom4([4]byte{127, 0, 0, 1}))[0]
-	t, err := healthz.FromFlags(component, argsOf(component, container), host)
+	host, _ := netip.ParseAddr(cmp.Or(pod.Status.PodIP, pod.Status.HostIP))
+	t, err := healthz.FromRemoteFlags(component, argsOf(component, container), host)
 	if err != nil {
 		t = healthz.Target{Component: component, Discovered: true}
 	}

@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/internal/poll"
 	"github.com/clusterreach/clusterreach/internal/text"
 	"github.com/clusterreach/clusterreach/probe"
@@ -29,8 +28,10 @@ type TunnelOptions struct {
 	// Service names a Service and one of its ports.
 	Service resolve.Service
 	// Pod, if set, is the pod in the Service's namespace to use in place of any
-	// ready one. Without a Service's name, Service.Port is the pod's own port.
+	// ready one.
 	Pod string
+	// PodPort is that pod's own port, for a tunnel without a Service's name.
+	PodPort uint16
 }
 
 // A Tunnel leads to a pod through the API server, as kubectl port-forward does:
@@ -59,7 +60,7 @@ func (c *Client) Tunnel(ctx context.Context, options TunnelOptions) (*Tunnel, er
 		return nil, errors.New("a tunnel needs a Client that was made from a rest.Config")
 	}
 	s := &options.Service
-	if s.Name == "" && (options.Pod == "" || s.Port == 0) {
+	if s.Name == "" && (options.Pod == "" || options.PodPort == 0) {
 		return nil, errors.New("a tunnel needs a Service, or a pod and its port")
 	}
 	s.Namespace, s.Name = strings.ToLower(cmp.Or(s.Namespace, metav1.NamespaceDefault)), strings.ToLower(s.Name)
@@ -93,12 +94,14 @@ func (t *Tunnel) start(f func()) bool {
 	return true
 }
 
-// Close ends the listeners and every connection, and waits for that.
-func (t *Tunnel) Close() {
+// Close ends the listeners and every connection, and waits for that. The error
+// is always nil.
+func (t *Tunnel) Close() error {
 	t.mu.Lock()
 	t.end()
 	t.mu.Unlock()
 	t.running.Wait()
+	return nil
 }
 
 // Dial connects to the pod, whatever the network and address. It fits
@@ -124,7 +127,7 @@ func (t *Tunnel) Listen(port uint16) (netip.AddrPort, error) {
 	want := netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
 	l, err := new(net.ListenConfig).Listen(t.life, "tcp", want.String())
 	if err != nil {
-		if held, _ := probe.CheckPort(t.life, want.String()); held.Message != "" && !held.Free {
+		if held, _ := (probe.Prober{}).CheckPort(t.life, want.String()); held.Message != "" && !held.Free {
 			return want, fmt.Errorf("%s: %w", held.Message, err)
 		}
 		return want, err
@@ -155,11 +158,10 @@ func (t *Tunnel) serve(l net.Listener) {
 	}
 }
 
-// Endpoint listens as [Tunnel.Listen] does, and verifies the server behind the
-// tunnel against ca, which is in PEM. Without a ca the cluster's own is tried,
-// and a server that it does not vouch for is returned unverified: that the
-// tunnel leads to the right pod is the API server's word.
-func (t *Tunnel) Endpoint(ctx context.Context, port uint16, ca []byte) (resolve.Endpoint, error) {
+// ListenAndVerify listens as [Tunnel.Listen] does, and verifies the server behind
+// the tunnel as [Client.Endpoint] does. If only that fails, the listener stays
+// until Close, at the address of the result's one candidate.
+func (t *Tunnel) ListenAndVerify(ctx context.Context, port uint16, ca []byte) (resolve.Endpoint, error) {
 	v, err := t.client.Verifier(ca)
 	if err != nil {
 		return resolve.Endpoint{}, err
@@ -172,17 +174,8 @@ func (t *Tunnel) Endpoint(ctx context.Context, port uint16, ca []byte) (resolve.
 	if err != nil {
 		return resolve.Endpoint{}, err
 	}
-	v.Prober.Proxy, v.Prober.Env, v.Prober.Dial = nil, new(proxy.Env), nil
-	e, err := v.Verify(ctx, plan)
-	if len(ca) > 0 || !slices.Contains([]probe.Cause{probe.CertUnknownAuthority, probe.CertWrongName, probe.PlaintextServer, probe.NotHTTP}, probe.CauseOf(err)) {
-		return e, err
-	}
-	e = plan.Unverified()
-	e.Findings = clusterreach.Findings{{
-		Severity: clusterreach.Warning, Code: "unverified-server", Fix: "if it speaks TLS, give its CA",
-		Message: "the tunnel works, but the server behind it is not verified (" + string(probe.CauseOf(err)) + ")",
-	}}
-	return e, nil
+	v.Prober.Proxy, v.Prober.ProxyEnv, v.Prober.Dial = nil, new(proxy.Env), nil
+	return v.Verify(ctx, plan)
 }
 
 // open returns a forward to a ready pod, and the port to ask it for.
@@ -208,7 +201,7 @@ func (t *Tunnel) open(ctx context.Context) (forward, uint16, error) {
 func (t *Tunnel) backends(ctx context.Context) ([]backend, error) {
 	s, named := t.options.Service, t.options.Pod
 	if s.Name == "" {
-		return []backend{{pod: named, addr: netip.AddrPortFrom(netip.Addr{}, s.Port)}}, nil
+		return []backend{{pod: named, addr: netip.AddrPortFrom(netip.Addr{}, t.options.PodPort)}}, nil
 	}
 	backends, err := t.client.backends(ctx, s.Namespace, s.Name)
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -88,7 +88,7 @@ func (a *attempt) request(req *http.Request) *Error {
 	if resp.TLS != nil && a.result.Certificates == nil { // a wrapper answered by itself
 		a.result.Certificates, a.result.Verified = resp.TLS.PeerCertificates, len(resp.TLS.VerifiedChains) > 0
 	}
-	a.result.Status, a.result.Header = resp.StatusCode, resp.Header
+	a.result.StatusCode, a.result.Header = resp.StatusCode, resp.Header
 	if a.result.Body, err = readBody(resp); err != nil {
 		return Explain(err)
 	}
@@ -156,11 +156,11 @@ func (a *attempt) chooseRoute(req *http.Request) *Error {
 	}
 	choose := a.Proxy
 	if choose == nil {
-		if a.Env == nil {
+		if a.ProxyEnv == nil {
 			env := proxy.FromEnviron(os.Environ())
-			a.Env = &env
+			a.ProxyEnv = &env
 		}
-		choose, a.proxyVariable = a.Env.ProxyFunc(), a.Env.Route(proxy.ClientGo, a.url).Variable
+		choose, a.proxyVariable = a.ProxyEnv.ProxyFunc(), a.ProxyEnv.Route(proxy.ClientGo, a.url).Variable
 	}
 	var err error
 	if a.proxy, err = choose(req); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/proxy"
 )
 
 // An Error says why a check failed. Its text holds no secret and no control
@@ -18,18 +19,18 @@ type Error struct {
 	Message string // what happened
 	Hint    string // what to do about it
 
-	// NoProxy is the entry to add to NO_PROXY, if the environment's proxy was in
+	// AddNoProxy is what to add to NO_PROXY, if the environment's proxy was in
 	// the way and the server was seen to answer without it.
-	NoProxy string
+	AddNoProxy proxy.List
 
 	// History is set by a wait: its attempts, oldest first.
-	History []Run
+	History []Streak
 
 	Err error // the original error, if there is one and it holds no secret
 }
 
-// A Run is consecutive attempts of a wait that ended alike.
-type Run struct {
+// A Streak is consecutive attempts of a wait that ended alike.
+type Streak struct {
 	Cause    Cause // empty for successes
 	Attempts int
 	Start    time.Duration // since the wait began
@@ -67,8 +68,8 @@ func (e *Error) Finding() clusterreach.Finding {
 	return clusterreach.Finding{Severity: clusterreach.Error, Code: clusterreach.Code(e.Cause), Message: e.Message, Fix: e.Hint}
 }
 
-// String returns the run as in "refused x12 from 1.5s".
-func (r Run) String() string {
+// String returns the streak as in "refused x12 from 1.5s".
+func (r Streak) String() string {
 	cause := string(r.Cause)
 	if cause == "" {
 		cause = "ok"

@@ -49,7 +49,7 @@ func (a *attempt) exchange(req *http.Request, conn net.Conn) (*http.Response, *E
 	}
 	var body []byte
 	if err == nil {
-		a.result.Status = resp.StatusCode
+		a.result.StatusCode = resp.StatusCode
 		body, err = readBody(resp)
 	}
 	if err != nil {
@@ -156,7 +156,7 @@ func (a *attempt) exchangeFailure(ctx context.Context, secure *tls.Conn, err err
 		}
 		return a.otherProtocol(StageHTTP, other.start)
 	}
-	if secure != nil && a.clientCert.asked && a.result.Status == 0 && ctx.Err() == nil {
+	if secure != nil && a.clientCert.asked && a.result.StatusCode == 0 && ctx.Err() == nil {
 		// HTTP/2 writes first, and then reports the broken pipe, not the alert.
 		alert := err
 		if alertOf(err) == "" {
@@ -167,8 +167,8 @@ func (a *attempt) exchangeFailure(ctx context.Context, secure *tls.Conn, err err
 		}
 	}
 	fault := a.failure(ctx, StageHTTP, a.peer(), err)
-	if a.result.Status != 0 && (fault.Cause == Timeout || fault.Cause == Closed) {
-		fault.Message = fmt.Sprintf("%s sent status %d, but not the whole body", a.peer(), a.result.Status)
+	if a.result.StatusCode != 0 && (fault.Cause == Timeout || fault.Cause == Closed) {
+		fault.Message = fmt.Sprintf("%s sent status %d, but not the whole body", a.peer(), a.result.StatusCode)
 	}
 	return fault
 }

@@ -18,8 +18,10 @@ import (
 	"github.com/clusterreach/clusterreach/internal/text"
 )
 
-// Explain returns the cause of an error and what to do about it, or nil if err
-// is nil. If err wraps an [*Error], that is the answer. Otherwise err may come
+// Explain returns the cause of an error and what to do about it. For nil it
+// returns a nil pointer, which must not be returned as an error.
+//
+// If err wraps an [*Error], that is the answer. Otherwise err may come
 // from net/http or client-go on any system, also after being flattened to text.
 //
 // An error holds less than a check sees. A wrong name may hide a wrong CA,

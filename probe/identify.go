@@ -48,7 +48,7 @@ func (p Prober) Identify(ctx context.Context, address string) (Identity, error) 
 	}
 	plain, fault := look(ctx, p, url.URL{Scheme: "http", Host: address, Path: "/version"})
 	switch {
-	case plain.Status != 0:
+	case plain.StatusCode != 0:
 		return Identity{SpeaksHTTP, describeHTTP(plain)}, nil
 	case fault.Cause == Canceled:
 		return Identity{}, fault

@@ -45,7 +45,7 @@ func look(ctx context.Context, p Prober, u url.URL) (Result, *Error) {
 }
 
 func (p Prober) direct() Prober {
-	p.Proxy, p.Env = nil, new(proxy.Env)
+	p.Proxy, p.ProxyEnv = nil, new(proxy.Env)
 	return p
 }
 
@@ -65,7 +65,7 @@ func (a *attempt) lookInOtherScheme(ctx context.Context, fault *Error) *Error {
 		if r, other := look(ctx, same, url.URL{Scheme: "http", Host: a.peer()}); speaksPlainHTTP(r) && (other == nil || other.Stage != StageProxy) {
 			return a.plaintextServer(", as an anonymous request showed")
 		}
-	case fault.Stage == StageHTTP && a.url.Scheme == "http" && a.result.Status == 0:
+	case fault.Stage == StageHTTP && a.url.Scheme == "http" && a.result.StatusCode == 0:
 		if r, other := look(ctx, same, url.URL{Scheme: "tls", Host: a.peer()}); speaksTLS(r, other) {
 			return a.tlsServer(", as an anonymous handshake showed")
 		}
@@ -73,7 +73,9 @@ func (a *attempt) lookInOtherScheme(ctx context.Context, fault *Error) *Error {
 	return nil
 }
 
-func speaksPlainHTTP(r Result) bool { return r.Status != 0 && !complainsOfPlainHTTP(r.Status, r.Body) }
+func speaksPlainHTTP(r Result) bool {
+	return r.StatusCode != 0 && !complainsOfPlainHTTP(r.StatusCode, r.Body)
+}
 
 func speaksTLS(r Result, fault *Error) bool {
 	return r.Certificates != nil || fault != nil && fault.Stage == StageTLS && alertOf(fault.Err) != ""
@@ -82,7 +84,7 @@ func speaksTLS(r Result, fault *Error) bool {
 // lookWithoutProxy finds out whether the proxy is all that is in the way.
 func (a *attempt) lookWithoutProxy(ctx context.Context, fault *Error) {
 	r, other := look(ctx, a.direct(), url.URL{Scheme: strings.Replace(a.url.Scheme, "https", "tls", 1), Host: a.peer()})
-	answers := other == nil || r.Verified || r.Status != 0
+	answers := other == nil || r.Verified || r.StatusCode != 0
 	if !answers && fault.Stage == StageProxy {
 		// Without a CA of the caller's, any certificate is as good a sign as there is.
 		stranger := other.Cause == CertUnknownAuthority && a.TLS != nil && a.TLS.RootCAs != nil
@@ -96,7 +98,7 @@ func (a *attempt) lookWithoutProxy(ctx context.Context, fault *Error) {
 	case answers && a.proxyVariable == "":
 		fault.Hint = "the server answers without the proxy: remove the configured proxy (proxy-url), which ignores NO_PROXY"
 	case answers:
-		fault.NoProxy = host
+		fault.AddNoProxy = proxy.List{host}
 		fault.Hint = "the server answers without the proxy: add " + host + " to NO_PROXY"
 	case other.Cause == Canceled || other.Cause == BadURL:
 	case a.proxyVariable != "" && (fault.Cause == ProxyDenied || fault.Cause == ProxyUpstream):

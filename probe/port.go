@@ -39,12 +39,12 @@ type Holder struct {
 //
 // For an address that is not this machine's, free means that it refuses
 // connections. The error is an [*Error] if nothing can be told.
-func CheckPort(ctx context.Context, address string) (Port, error) {
+func (p Prober) CheckPort(ctx context.Context, address string) (Port, error) {
 	host, number, err := parseAddress(address)
 	if err != nil {
 		return Port{}, err
 	}
-	lookup := attempt{}
+	lookup := attempt{Prober: Prober{Resolver: p.Resolver}}
 	addrs, err := lookup.addrsOf(ctx, host)
 	if err != nil {
 		return Port{}, Explain(err)
@@ -57,16 +57,16 @@ func CheckPort(ctx context.Context, address string) (Port, error) {
 		want := netip.AddrPortFrom(addr, uint16(n))
 		err := tryBind(ctx, want)
 		if isErrno(err, syscall.EADDRINUSE, wsaAddrInUse) {
-			return heldPort(ctx, address, want), nil
+			return p.heldPort(ctx, address, want), nil
 		}
 		denied = denied || errors.Is(err, os.ErrPermission) || isErrno(err, wsaAccess)
 		local = local || err == nil || denied
 	}
 	for _, addr := range addrs {
 		want := netip.AddrPortFrom(addr, uint16(n))
-		switch err := answersAt(ctx, want); {
+		switch err := p.answersAt(ctx, want); {
 		case err == nil:
-			return heldPort(ctx, address, want), nil
+			return p.heldPort(ctx, address, want), nil
 		case CauseOf(err) == Canceled, !local && CauseOf(err) != Refused:
 			return Port{}, err
 		}
@@ -109,39 +109,39 @@ func dialTargets(want netip.AddrPort) []netip.AddrPort {
 }
 
 // answersAt also finds what holds a port without a socket, such as a NodePort.
-func answersAt(ctx context.Context, want netip.AddrPort) (err error) {
+func (p Prober) answersAt(ctx context.Context, want netip.AddrPort) (err error) {
 	for _, target := range dialTargets(want) {
-		if _, err = (Prober{Timeout: lookTimeout}).direct().Check(ctx, "tcp://"+target.String()); err == nil {
+		if _, err = (Prober{Dial: p.Dial, Timeout: lookTimeout}).direct().Check(ctx, "tcp://"+target.String()); err == nil {
 			break
 		}
 	}
 	return err
 }
 
-func heldPort(ctx context.Context, address string, want netip.AddrPort) Port {
+func (p Prober) heldPort(ctx context.Context, address string, want netip.AddrPort) Port {
 	holder, listening := findHolder(want)
-	p := Port{Holder: holder, Message: address + " is held"}
+	port := Port{Holder: holder, Message: address + " is held"}
 	if holder.PID != 0 {
-		p.Message += fmt.Sprintf(" by %s (process %d)", holder.Program, holder.PID)
+		port.Message += fmt.Sprintf(" by %s (process %d)", holder.Program, holder.PID)
 	}
 	if holder.Addr.IsValid() && !listening {
-		p.Message += ", as its end of a connection"
-		return p
+		port.Message += ", as its end of a connection"
+		return port
 	}
 	targets := dialTargets(want)
 	if holder.Addr.IsValid() && holder.Addr != want {
-		p.Message += ", listening on " + holder.Addr.String()
+		port.Message += ", listening on " + holder.Addr.String()
 		if !holder.Addr.Addr().IsUnspecified() {
 			targets = []netip.AddrPort{holder.Addr}
 		}
 	}
 	for _, target := range targets {
-		if id, err := (Prober{}).Identify(ctx, target.String()); err == nil {
-			p.Identity, p.Message = id, p.Message+": it seems to be "+id.Description
+		if id, err := p.Identify(ctx, target.String()); err == nil {
+			port.Identity, port.Message = id, port.Message+": it seems to be "+id.Description
 			break
 		}
 	}
-	return p
+	return port
 }
 
 // PortOptions say which ports may be picked.
@@ -188,7 +188,7 @@ func FreePorts(ctx context.Context, n int, o PortOptions) ([]uint16, error) {
 		got, _ := netip.ParseAddrPort(l.Addr().String())
 		_ = l.Close()
 		// Outside Linux a bind can succeed beside another listener.
-		if !skip[got.Port()] && (runtime.GOOS == "linux" || answersAt(ctx, netip.AddrPortFrom(host, got.Port())) != nil) {
+		if !skip[got.Port()] && (runtime.GOOS == "linux" || (Prober{}).answersAt(ctx, netip.AddrPortFrom(host, got.Port())) != nil) {
 			skip[got.Port()], ports = true, append(ports, got.Port())
 		}
 	}

@@ -35,15 +35,18 @@ type Prober struct {
 	// is. It is taken to add credentials.
 	Wrap func(http.RoundTripper) http.RoundTripper
 
-	// Env decides which URLs go through which proxy. Nil means the process's
-	// environment, and an empty Env means no proxy.
-	Env *proxy.Env
+	// ProxyEnv decides which URLs go through which proxy, as in
+	// new(proxy.FromEnviron(environ)). Nil means the process's environment, and
+	// new(proxy.Env) means no proxy.
+	ProxyEnv *proxy.Env
 
-	// Proxy, if set, decides in place of Env, as http.Transport.Proxy does.
+	// Proxy, if set, decides in its place, as a kubeconfig's proxy-url does. A
+	// hint then names no NO_PROXY entry, since none would help.
 	Proxy func(*http.Request) (*url.URL, error)
 
-	// Dial makes connections in place of a net.Dialer. It is given host names as
-	// they are, unless Resolver is set too.
+	// Dial makes connections in place of a net.Dialer. The network is "tcp", or
+	// "unix" for a socket. It is given host names as they are, unless Resolver is
+	// set too.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// Resolver looks up names in place of the system's resolver.

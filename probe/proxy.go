@@ -89,7 +89,7 @@ func (a *attempt) httpTunnel(ctx context.Context, conn net.Conn) *Error {
 	if resp.StatusCode == http.StatusOK {
 		return nil
 	}
-	a.result.Status = resp.StatusCode
+	a.result.StatusCode = resp.StatusCode
 	if resp.StatusCode == http.StatusBadRequest {
 		_ = conn.SetReadDeadline(time.Now().Add(alertWait)) // the proxy need not end this body
 		if body, _ := readBody(resp); complainsOfPlainHTTP(resp.StatusCode, body) {

@@ -24,8 +24,8 @@ type Result struct {
 	// stays true if the server then turns the request down.
 	Verified bool
 
-	// Status is the server's HTTP status, or the proxy's if it answered instead.
-	Status int
+	// StatusCode is the server's HTTP status, or the proxy's if it answered instead.
+	StatusCode int
 	// Header and Body are the server's own bytes. Do not print them as they are.
 	Header http.Header
 	Body   []byte

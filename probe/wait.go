@@ -47,7 +47,7 @@ type Progress struct {
 	URL     string
 	Attempt int           // counted from 1
 	Elapsed time.Duration // since the wait began
-	Err     *Error        // nil for a success
+	Fault   *Error        // nil for a success
 }
 
 // Wait checks a URL until it succeeds, ctx ends, or a fault lasts that waiting
@@ -71,7 +71,7 @@ func (p Prober) Wait(ctx context.Context, rawURL string) (Result, error) {
 			result, fault = r, f
 			w.record(start, f)
 			if w.Progress != nil {
-				w.Progress(Progress{URL: r.URL, Attempt: n, Elapsed: time.Since(w.began), Err: f})
+				w.Progress(Progress{URL: r.URL, Attempt: n, Elapsed: time.Since(w.began), Fault: f})
 			}
 		}
 		switch {
@@ -120,7 +120,7 @@ func (p Prober) WaitAll(ctx context.Context, rawURLs ...string) ([]Result, error
 type waiter struct {
 	WaitOptions
 	began         time.Time
-	history       []Run
+	history       []Streak
 	hopelessSince time.Time
 }
 
@@ -133,7 +133,7 @@ func (w *waiter) record(start time.Time, fault *Error) {
 		if n == maxHistory {
 			w.history = slices.Delete(w.history, 1, 2) // keep how it began and how it ended
 		}
-		w.history = append(w.history, Run{Cause: cause, Start: start.Sub(w.began)})
+		w.history = append(w.history, Streak{Cause: cause, Start: start.Sub(w.began)})
 	}
 	w.history[len(w.history)-1].Attempts++
 

@@ -14,7 +14,8 @@ const maxList = 128<<10 - len("NO_PROXY=") - 1
 // Bypass returns e with a list that sends c's traffic direct, and with every
 // variable in the form that [Env.Environ] describes. The user's entries come
 // first, in their order. The result depends neither on the order within c nor
-// on how often Bypass is applied.
+// on how often Bypass is applied. With no proxy set, [Env.NoProxy] still has the
+// list, but [Env.Environ] has nothing to hand on.
 //
 // A list over 128 KiB would keep Linux from starting a process. Bypass then
 // leaves out those of c's entries that others cover; if that is not enough, the

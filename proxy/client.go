@@ -14,7 +14,7 @@ const (
 	ClientGo       Client = "client-go"       // Kubernetes 1.36, and so kubectl
 	Curl           Client = "curl"            // curl 8.23
 	Curl788        Client = "curl-7.88"       // curl 7.88, as in Debian 12
-	CurlOld        Client = "curl-old"        // curl 7.85, the last without ranges
+	Curl785        Client = "curl-old"        // curl 7.85, the last without ranges
 	Wget           Client = "wget"            // GNU Wget 1.21
 	BusyBoxWget    Client = "busybox-wget"    // BusyBox 1.35
 	PythonUrllib   Client = "python-urllib"   // Python 3.11
@@ -46,7 +46,7 @@ var dialects = [...]dialect{
 	{ClientGo, everything, readClientGo},
 	{Curl, everything, readCurl},
 	{Curl788, names | ranges4 | addrs6, readCurl788},
-	{CurlOld, names | addrs6, readCurlOld},
+	{Curl785, names | addrs6, readCurl785},
 	{Wget, names | addrs6, readWget},
 	{BusyBoxWget, 0, readBusyBox},
 	{PythonUrllib, names | addrs6, readUrllib},

@@ -64,8 +64,8 @@ func readCurl788(vars variables) *view {
 	return v
 }
 
-// readCurlOld compares everything as text.
-func readCurlOld(vars variables) *view {
+// readCurl785 compares everything as text.
+func readCurl785(vars variables) *view {
 	v, list := curlView(vars, func(list *index, t target) string { return list.findName(curlHost(t)) })
 	for _, e := range fieldsBy(list, ", ") {
 		v.list.addDomain(strings.TrimPrefix(lowerASCII(e), "."), e)

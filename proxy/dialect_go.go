@@ -15,17 +15,17 @@ func readGo(vars variables) *view {
 		http:         goProxy(vars.first("HTTP_PROXY", httpProxy)),
 		https:        goProxy(vars.first("HTTPS_PROXY", httpsProxy)),
 		listVariable: list.name,
-		find:         findGo,
+		find:         func(list *index, t target) string { return findGo(list, &t) },
 	}
 	var cgi error
-	if vars.first(cgiMarker).value != "" {
+	if v.underCGI = vars.first(cgiMarker).value != ""; v.underCGI {
 		cgi = errors.New("it distrusts HTTP_PROXY when REQUEST_METHOD is set, and fails every http URL")
 	}
 	v.override = func(t target) (Route, bool) {
 		if cgi != nil && t.scheme == "http" {
 			return Route{Variable: cgiMarker, Err: cgi}, true
 		}
-		if t.host == "localhost" || t.addr.IsLoopback() {
+		if goExempts(&t) {
 			return Route{note: loopbackNote}, true
 		}
 		return Route{}, false
@@ -75,7 +75,9 @@ func parseGoSubnet(s string) (netip.Prefix, bool) {
 	return unmapPrefix(netip.PrefixFrom(a, bits)), true
 }
 
-func findGo(list *index, t target) string {
+func goExempts(t *target) bool { return t.host == "localhost" || t.addr.IsLoopback() }
+
+func findGo(list *index, t *target) string {
 	var forPort *index
 	if list.ports != nil {
 		forPort = list.ports[t.effectivePort()]
@@ -144,14 +146,13 @@ func readClientGo(vars variables) *view {
 	ranges.seal()
 	// An ordinary address is found in v.list too, so only one with leading
 	// zeros, or one that net/http would fail under CGI, needs the early check.
-	cgi := vars.first(cgiMarker).value != ""
 	netHTTP := v.override
 	v.override = func(t target) (Route, bool) {
 		var a netip.Addr
-		if cgi && t.addr.Zone() == "" {
+		if v.underCGI && t.addr.Zone() == "" {
 			a = t.addr
 		}
-		if n := len(t.host); !t.addr.IsValid() && n > 0 && isDigit(t.host[0]) && isDigit(t.host[n-1]) {
+		if t.looksNumeric() {
 			a, _ = parseAddr(dropLeadingZeros(t.host))
 		}
 		if e := ranges.findAddr(a.Unmap()); e != "" {

@@ -85,6 +85,7 @@ func readRequests(vars variables) *view {
 	var urllib index
 	second := pythonVariable(vars, noProxy)
 	addUrllibList(&urllib, second.value)
+	v.list.all = urllib.all
 	v.override = func(t target) (Route, bool) {
 		host := t.name()
 		bare := host

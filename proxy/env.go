@@ -29,13 +29,12 @@ const (
 // safe to share; the zero Env has no proxy. Printing or logging it shows no
 // password.
 type Env struct {
-	// A pointer, so that no formatting verb can reach the passwords.
 	s *state
 }
 
 type state struct {
-	vars  variables
-	err   error // the input was refused
+	vars  *variables // two pointers deep, where no formatting verb reaches
+	err   error      // the input was refused
 	views [len(dialects)]struct {
 		once sync.Once
 		view *view
@@ -80,7 +79,7 @@ func (s Settings) variables() variables {
 }
 
 func newEnv(vars variables) Env {
-	s := &state{vars: vars}
+	s := &state{vars: &vars}
 	for _, v := range vars {
 		if len(v.value) > maxInput {
 			s.err = fmt.Errorf("%s is %w: %d bytes, and the limit is 1 MiB", v.name, ErrTooLarge, len(v.value))
@@ -94,7 +93,7 @@ func (e Env) vars() variables {
 	if e.s == nil {
 		return nil
 	}
-	return e.s.vars
+	return *e.s.vars
 }
 
 func (e Env) err() error {

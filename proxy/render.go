@@ -12,7 +12,8 @@ import (
 // A Format is a way to hand the settings to another program.
 type Format string
 
-// The formats. All but FormatList and FormatJava carry the proxy's password.
+// The formats. All but FormatList and FormatJava carry the proxy's password. A
+// Java program takes one only from a java.net.Authenticator of its own.
 const (
 	FormatList         Format = "list"          // the value of NO_PROXY
 	FormatEnvFile      Format = "env-file"      // for docker run --env-file

@@ -54,10 +54,11 @@ func (r Route) String() string {
 }
 
 // Route returns where client c sends a request for u, an http or https URL.
-//
-// Ruby also holds the address that u's host resolves to against the list. Pass
-// that address to take it into account; the other clients ignore it.
-func (e Env) Route(c Client, u *url.URL, resolvesTo ...netip.Addr) Route {
+func (e Env) Route(c Client, u *url.URL) Route { return e.RouteResolved(c, u, netip.Addr{}) }
+
+// RouteResolved is [Env.Route] for a URL whose host is known to resolve to addr.
+// That matters only to Ruby, which holds the address against the list too.
+func (e Env) RouteResolved(c Client, u *url.URL, addr netip.Addr) Route {
 	v, err := e.view(c)
 	if err != nil {
 		return Route{Err: err}
@@ -66,8 +67,8 @@ func (e Env) Route(c Client, u *url.URL, resolvesTo ...netip.Addr) Route {
 		return Route{Err: errNoHost}
 	}
 	t := targetOf(u)
-	if t.resolved = t.addr; !t.addr.IsValid() && len(resolvesTo) > 0 {
-		t.resolved = resolvesTo[0]
+	if t.resolved = t.addr; !t.addr.IsValid() {
+		t.resolved = addr
 	}
 	return v.route(t)
 }
@@ -84,7 +85,16 @@ func (e Env) ProxyFunc() func(*http.Request) (*url.URL, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := v.route(targetOf(req.URL))
+		t := targetOf(req.URL)
+		if v.underCGI || t.looksNumeric() {
+			r := v.route(t)
+			return r.url, r.Err
+		}
+		// The same answer without the copying that route's indirect calls take.
+		r := v.forScheme(t.scheme)
+		if r == nil || goExempts(&t) || findGo(&v.list, &t) != "" {
+			return nil, nil
+		}
 		return r.url, r.Err
 	}
 }
@@ -107,7 +117,7 @@ func (e Env) view(c Client) (*view, error) {
 	}
 	slot := &e.s.views[i]
 	slot.once.Do(func() {
-		slot.view = dialects[i].read(e.s.vars)
+		slot.view = dialects[i].read(e.vars())
 		slot.view.list.seal()
 	})
 	return slot.view, nil
@@ -140,7 +150,7 @@ func targetOf(u *url.URL) target {
 }
 
 // name returns the host in lower-case ASCII.
-func (t target) name() string {
+func (t *target) name() string {
 	for i := 0; i < len(t.host); i++ {
 		if c := t.host[i]; c-'A' < 26 || c >= 0x80 {
 			return strings.ToLower(toASCII(t.host))
@@ -149,15 +159,20 @@ func (t target) name() string {
 	return t.host
 }
 
+// looksNumeric reports whether the host may be an address with leading zeros.
+func (t *target) looksNumeric() bool {
+	return !t.addr.IsValid() && t.host != "" && isDigit(t.host[0]) && isDigit(t.host[len(t.host)-1])
+}
+
 // bracketed returns the host as it stands in the URL.
-func (t target) bracketed() string {
+func (t *target) bracketed() string {
 	if strings.HasPrefix(t.authority, "[") && len(t.authority) >= len(t.host)+2 {
 		return t.authority[:len(t.host)+2]
 	}
 	return t.host
 }
 
-func (t target) effectivePort() string {
+func (t *target) effectivePort() string {
 	if t.port != "" {
 		return t.port
 	}
@@ -184,16 +199,23 @@ type view struct {
 	find func(list *index, t target) string
 	// override, if set, may decide before the list is read.
 	override func(t target) (Route, bool)
+	// underCGI says that Go's override also fails every http URL.
+	underCGI bool
+}
+
+func (v *view) forScheme(scheme string) *Route {
+	switch scheme {
+	case "https":
+		return &v.https
+	case "http":
+		return &v.http
+	}
+	return nil
 }
 
 func (v *view) route(t target) Route {
-	var r *Route
-	switch t.scheme {
-	case "https":
-		r = &v.https
-	case "http":
-		r = &v.http
-	default:
+	r := v.forScheme(t.scheme)
+	if r == nil {
 		return Route{}
 	}
 	if r.Via == "" && r.Err == nil {

@@ -67,7 +67,7 @@ func TestRouteAgreesWithRecordedClients(t *testing.T) {
 		got := make(map[proxy.Client]*string)
 		for client := range rec.Via {
 			got[client] = nil
-			if r := env.Route(client, mustURL(t, rec.URL), rec.Resolves); r.Err == nil {
+			if r := env.RouteResolved(client, mustURL(t, rec.URL), rec.Resolves); r.Err == nil {
 				got[client] = &r.Via
 			}
 		}

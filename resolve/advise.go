@@ -120,11 +120,11 @@ func (r NodeRoles) hosts() ([]host, error) {
 }
 
 func (h host) reaches(c Consumer) bool {
-	return (c.NodePorts && h.nodePorts || !c.NodePorts && h.kubelet) && (h.family == 0 || c.Family == 0 || h.family == c.Family)
+	return (c.WantsNodePorts && h.nodePorts || !c.WantsNodePorts && h.kubelet) && (h.family == 0 || c.Family == 0 || h.family == c.Family)
 }
 
 func (h host) serves(c Consumer) bool {
-	return h.reaches(c) && (!c.Verifies || c.NodePorts || h.certified)
+	return h.reaches(c) && (!c.Verifies || c.WantsNodePorts || h.certified)
 }
 
 // A layout has at most one address of each type.

@@ -16,8 +16,8 @@ type Consumer struct {
 	Name  string
 	Order []AddressType
 
-	// NodePorts says that it wants the node's NodePorts, and not its kubelet.
-	NodePorts bool
+	// WantsNodePorts says that it wants the node's NodePorts, and not its kubelet.
+	WantsNodePorts bool
 	// Verifies says that it checks the kubelet's certificate for the address.
 	Verifies bool
 	// Family, if set, is the only one that it can dial.
@@ -52,7 +52,7 @@ func StockConsumers() []Consumer {
 			Settings: settings("relabel __address__ from __meta_kubernetes_node_address_%s"),
 		},
 		{
-			Name: "nodeport", Order: []AddressType{InternalIP}, NodePorts: true,
+			Name: "nodeport", Order: []AddressType{InternalIP}, WantsNodePorts: true,
 			Settings: map[AddressType]string{ExternalIP: "have it prefer the ExternalIP (PreferExternalAddresses in Kubernetes' tests)"},
 		},
 	}
@@ -72,9 +72,9 @@ func VariantConsumers() []Consumer {
 
 // A Pick is the address that a consumer takes. It is empty if none suits it.
 type Pick struct {
-	Consumer string      `json:"consumer"`
-	Type     AddressType `json:"type"`
-	Address  string      `json:"address"`
+	Consumer string
+	Type     AddressType
+	Address  string
 }
 
 // Pick returns what c takes from a node's addresses.
@@ -94,13 +94,13 @@ func (c Consumer) canDial(address string) bool {
 
 // NodePicks are the picks from one node, in the order of the consumers.
 type NodePicks struct {
-	Name  string `json:"name"`
-	Picks []Pick `json:"picks"`
+	Name  string
+	Picks []Pick
 }
 
-// ReviewNodes returns what each consumer picks from each node. The findings name
+// AuditNodes returns what each consumer picks from each node. The findings name
 // nodes that share an InternalIP, and consumers that get nothing they can dial.
-func ReviewNodes(nodes []Node, consumers []Consumer) ([]NodePicks, clusterreach.Findings) {
+func AuditNodes(nodes []Node, consumers []Consumer) ([]NodePicks, clusterreach.Findings) {
 	all := make([]NodePicks, len(nodes))
 	for i, n := range nodes {
 		all[i] = NodePicks{text.Line(n.Name), make([]Pick, len(consumers))}

@@ -100,8 +100,10 @@ const (
 type Service struct {
 	Namespace string // defaults to "default"
 	Name      string
-	Port      uint16 // defaults to 443, or in package kube to the Service's only port
-	PortName  string // for package kube, in place of Port
+	// Port is the Service's own port. Package kube can look it up by PortName, or
+	// take the only one; if it is still zero, a plan assumes 443.
+	Port     uint16
+	PortName string
 
 	Type       ServiceType // empty if the Service does not exist yet
 	NodePort   uint16      // zero if none is assigned

@@ -96,9 +96,9 @@ func (h *Host) addRoute(peer netip.Addr, bits int) {
 	}
 }
 
-// Addrs returns the addresses of the interfaces that are up, but for link-local
-// ones, for [Facts.Local] and [SANs.With].
-func (h Host) Addrs() []netip.Prefix {
+// Prefixes returns the addresses of the interfaces that are up, but for
+// link-local ones, for [Facts.Local].
+func (h Host) Prefixes() []netip.Prefix {
 	var local []netip.Prefix
 	for _, i := range h.Interfaces {
 		for _, a := range i.Addrs {

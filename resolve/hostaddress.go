@@ -42,18 +42,18 @@ type HostQuery struct {
 	Override netip.Addr
 }
 
-// A HostAddress is an address of a machine, and why it was or was not chosen.
-type HostAddress struct {
-	Addr      netip.Addr `json:"address"`
-	Interface string     `json:"interface"`
-	Reason    string     `json:"reason"`
+// A HostAddr is an address of a machine, and why it was or was not chosen.
+type HostAddr struct {
+	Addr      netip.Addr
+	Interface string
+	Reason    string
 }
 
 // A HostChoice is the address to advertise.
 type HostChoice struct {
-	HostAddress
-	Candidates []HostAddress         `json:"candidates"` // every address, best first
-	Findings   clusterreach.Findings `json:"findings"`
+	HostAddr
+	Candidates []HostAddr // every address, best first
+	Findings   clusterreach.Findings
 }
 
 // Choose returns the address that h should advertise. It prefers the route to
@@ -78,7 +78,7 @@ func (h Host) Choose(q HostQuery) (HostChoice, error) {
 	slices.SortStableFunc(options, option.compare)
 	var c HostChoice
 	for _, o := range options {
-		c.Candidates = append(c.Candidates, HostAddress{o.Prefix.Addr(), text.Line(o.name), o.reason(q)})
+		c.Candidates = append(c.Candidates, HostAddr{o.Prefix.Addr(), text.Line(o.name), o.reason(q)})
 	}
 	switch {
 	case q.Override.IsValid():
@@ -93,7 +93,7 @@ func (h Host) Choose(q HostQuery) (HostChoice, error) {
 		c.Findings = clusterreach.Findings{{Severity: clusterreach.Error, Code: "no-host-address", Message: what, Fix: "bring up an interface on that network"}}
 		return c, errors.New(what)
 	default:
-		c.HostAddress = c.Candidates[0]
+		c.HostAddr = c.Candidates[0]
 		c.warnOf(q, options)
 	}
 	return c, nil
@@ -104,8 +104,8 @@ func (c *HostChoice) warn(code clusterreach.Code, message, fix string) {
 }
 
 func (c *HostChoice) override(a netip.Addr) {
-	c.HostAddress = HostAddress{Addr: a, Reason: "the address that was asked for"}
-	if i := slices.IndexFunc(c.Candidates, func(h HostAddress) bool { return h.Addr == a }); i >= 0 {
+	c.HostAddr = HostAddr{Addr: a, Reason: "the address that was asked for"}
+	if i := slices.IndexFunc(c.Candidates, func(h HostAddr) bool { return h.Addr == a }); i >= 0 {
 		c.Interface = c.Candidates[i].Interface
 		return
 	}

@@ -35,24 +35,30 @@ type container struct {
 
 type networkAddrs struct{ IPAddress, GlobalIPv6Address string }
 
+// Containers are a container engine's view of a cluster, for the [Facts] with
+// the same names.
+type Containers struct {
+	Nodes     []Node
+	Published []PublishedPort // TCP only
+}
+
 // ParseInspect reads what `docker inspect` or `podman inspect` prints for a
-// cluster's containers, up to 64 MiB. It returns them as nodes, and the TCP
-// ports that they publish, for [Facts]. It also takes what
+// cluster's containers, up to 64 MiB. It also takes what
 // --format '{{json .NetworkSettings.Ports}}' prints.
-func ParseInspect(data []byte) ([]Node, []PublishedPort, error) {
+func ParseInspect(data []byte) (Containers, error) {
 	if len(data) > maxInspect {
-		return nil, nil, errors.New("the inspect output is larger than the limit of 64 MiB")
+		return Containers{}, errors.New("the inspect output is larger than the limit of 64 MiB")
 	}
 	objects, err := jsonObjects(textfile.Clean(data))
 	if err != nil {
-		return nil, nil, err
+		return Containers{}, err
 	}
 	var nodes []Node
 	var ports []PublishedPort
 	for _, object := range objects {
 		var c container
 		if err := json.Unmarshal(object, &c); err != nil {
-			return nil, nil, errNotInspect
+			return Containers{}, errNotInspect
 		}
 		if c.NetworkSettings != nil {
 			object = c.NetworkSettings.Ports
@@ -62,12 +68,12 @@ func ParseInspect(data []byte) ([]Node, []PublishedPort, error) {
 		}
 		published, err := c.ports(object)
 		if err != nil {
-			return nil, nil, err
+			return Containers{}, err
 		}
 		ports = append(ports, published...)
 	}
 	slices.SortStableFunc(ports, func(a, b PublishedPort) int { return cmp.Or(cmp.Compare(a.Port, b.Port), a.Host.Compare(b.Host)) })
-	return nodes, slices.Compact(ports), nil
+	return Containers{nodes, slices.Compact(ports)}, nil
 }
 
 // The text of a decoder's error could quote a container's environment.

@@ -39,20 +39,20 @@ type Candidate struct {
 	// ServerName is the name to expect in the certificate, if not the URL's.
 	ServerName string
 
-	Result Result
-	Err    *probe.Error // set if it failed
+	Outcome Outcome
+	Fault   *probe.Error // set if it failed
 
 	trust trust
 }
 
-// A Result is what became of a candidate.
-type Result string
+// An Outcome is what became of a candidate.
+type Outcome string
 
-// The results.
+// The outcomes.
 const (
-	OK       Result = "ok"
-	Failed   Result = "failed"
-	NotTried Result = "not-tried"
+	OK       Outcome = "ok"
+	Failed   Outcome = "failed"
+	NotTried Outcome = "not-tried"
 )
 
 // trust says who chose an address, and so how far it may be believed.
@@ -64,13 +64,17 @@ const (
 	configured              // the caller did: it is used as it is
 )
 
-// Best returns the best-ranked candidate, which nothing has verified, or the
-// zero Candidate if there is none.
-func (p Plan) Best() Candidate {
-	if len(p.Candidates) == 0 {
-		return Candidate{}
+// Best returns the best-ranked candidate as an Endpoint that is not verified.
+// If there is none, its URL is empty and its findings say why.
+func (p Plan) Best() Endpoint {
+	e := Endpoint{SANs: p.SANs(), Candidates: slices.Clone(p.Candidates), Findings: slices.Clone(p.Findings)}
+	if len(p.Candidates) > 0 {
+		best := p.Candidates[0]
+		e.URL, e.Source, e.ServerName = best.URL, best.Source, best.ServerName
+	} else if p.site != nil {
+		e.Findings = p.site.conclude(e)
 	}
-	return p.Candidates[0]
+	return e
 }
 
 // NewPlan ranks the addresses that may work from a vantage. An empty vantage
@@ -89,7 +93,7 @@ func NewPlan(f Facts, from Vantage) (Plan, error) {
 	p := planner{site: s, Plan: Plan{From: from, site: s}}
 	switch {
 	case s.override != nil:
-		p.Candidates = []Candidate{{URL: s.override.String(), Source: SourceOverride, Reason: "the address that was asked for", Result: NotTried, trust: configured}}
+		p.Candidates = []Candidate{{URL: s.override.String(), Source: SourceOverride, Reason: "the address that was asked for", Outcome: NotTried, trust: configured}}
 	case s.Service.Name == "":
 		p.planAPIServer()
 	default:
@@ -133,6 +137,7 @@ func newSite(f Facts) (*site, error) {
 	if s.override != nil && s.override.Port() == "" && !strings.Contains(f.Override, "://") {
 		s.override.Host = joinPort(s.override.Hostname(), s.overridePort())
 	}
+	s.Server, s.Override, s.DockerHost = "", "", "" // they may hold a password
 	if engine, err := url.Parse(strings.TrimSpace(f.DockerHost)); err == nil && engine.Scheme != "npipe" && engine.Scheme != "fd" {
 		if host := strings.ToLower(engine.Hostname()); isHost(host) && !isLocal(host) {
 			s.engine = host
@@ -269,7 +274,7 @@ func (p *planner) add(c Candidate) {
 	})
 	allowed := len(p.Sources) == 0 || slices.Contains(p.Sources, c.Source)
 	if allowed && !known && len(p.Candidates) < maxCandidates {
-		c.Result, c.Reason = NotTried, text.Line(c.Reason)
+		c.Outcome, c.Reason = NotTried, text.Line(c.Reason)
 		p.Candidates = append(p.Candidates, c)
 	}
 }

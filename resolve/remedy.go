@@ -71,13 +71,13 @@ func (s *site) publishAdvice() string {
 func (s *site) remedy(candidates []Candidate) clusterreach.Finding {
 	failed := func(source Source, causes ...probe.Cause) bool {
 		return slices.ContainsFunc(candidates, func(c Candidate) bool {
-			return c.Source == source && c.Err != nil && slices.Contains(causes, c.Err.Cause)
+			return c.Source == source && c.Fault != nil && slices.Contains(causes, c.Fault.Cause)
 		})
 	}
 	f := clusterreach.Finding{Severity: clusterreach.Error, Code: "no-endpoint", Message: "no address of Service " + s.serviceName() + " works from here"}
 	switch svc := s.Service; {
-	case s.Tunnel.IsValid() && len(candidates) == 1 && candidates[0].Err != nil:
-		return candidates[0].Err.Finding()
+	case s.Tunnel.IsValid() && len(candidates) == 1 && candidates[0].Fault != nil:
+		return candidates[0].Fault.Finding()
 	case svc.Name == "":
 		f.Message, f.Fix = "no address of the API server is known for this vantage", "give an address, or a kubeconfig whose server answers"
 	case s.pending() != "":

@@ -86,6 +86,15 @@ func (s SANs) With(hosts ...string) (SANs, error) {
 	return s, nil
 }
 
+// WithHost is [SANs.With] for every address in [Host.Prefixes].
+func (s SANs) WithHost(h Host) (SANs, error) {
+	var addrs []string
+	for _, p := range h.Prefixes() {
+		addrs = append(addrs, p.Addr().String())
+	}
+	return s.With(addrs...)
+}
+
 // Strings returns the names, then the addresses.
 func (s SANs) Strings() []string {
 	all := slices.Clone(s.DNSNames)

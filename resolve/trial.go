@@ -62,7 +62,7 @@ func (v Verifier) try(ctx context.Context, s *site, c Candidate) trial {
 	t.findings = append(t.findings, slices.DeleteFunc(result.Findings, func(f clusterreach.Finding) bool { return f.Severity == clusterreach.Note })...)
 
 	fault := probe.Explain(err)
-	answered := fault == nil || fault.Stage == probe.StageHTTP && result.Status != 0 && fault.Cause != probe.TLSServer
+	answered := fault == nil || fault.Stage == probe.StageHTTP && result.StatusCode != 0 && fault.Cause != probe.TLSServer
 	turnedDown := fault != nil && (fault.Cause == probe.ClientCertRequired || fault.Cause == probe.ClientCertRejected)
 	switch {
 	case !answered && !turnedDown:
@@ -71,9 +71,9 @@ func (v Verifier) try(ctx context.Context, s *site, c Candidate) trial {
 		}
 		return t.fail(fault)
 	case result.Verified:
-		t.Result, t.verified = OK, true
+		t.Outcome, t.verified = OK, true
 	default: // only a configured server gets this far without proof
-		t.Result = OK
+		t.Outcome = OK
 		t.findings = append(t.findings, unverifiedFinding(u))
 	}
 	return t
@@ -90,7 +90,7 @@ func proxied(p probe.Prober, u *url.URL) bool {
 func (t trial) fail(err error) trial {
 	fault := probe.Explain(err)
 	if t.Reason = fault.Message; !errors.Is(err, guard.ErrRefused) {
-		t.Result, t.Err = Failed, fault
+		t.Outcome, t.Fault = Failed, fault
 	}
 	return t
 }
@@ -103,7 +103,7 @@ func (t trial) check(ctx context.Context, p probe.Prober, u *url.URL, check func
 	if err := check(ctx, t.Candidate); err != nil {
 		return t.fail(err)
 	}
-	t.Result, t.verified = OK, true
+	t.Outcome, t.verified = OK, true
 	return t
 }
 
@@ -112,7 +112,7 @@ func joinHostPort(u *url.URL) string { return joinPort(u.Hostname(), (&site{serv
 // viaEnv reports whether the caller's check may get through by a proxy, where a
 // bare connection does not.
 func viaEnv(p probe.Prober, u *url.URL) bool {
-	env := p.Env
+	env := p.ProxyEnv
 	if env == nil {
 		process := proxy.FromEnviron(os.Environ())
 		env = &process

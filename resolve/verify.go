@@ -33,9 +33,9 @@ type Endpoint struct {
 	// ServerName is the name to expect in the certificate, if not the URL's.
 	ServerName string
 
-	// NoProxy holds the entries with which candidates that failed for the proxy
-	// alone would work.
-	NoProxy proxy.List
+	// AddNoProxy is what to add to NO_PROXY for the candidates that failed for
+	// the proxy alone.
+	AddNoProxy proxy.List
 
 	SANs       SANs        // the plan's
 	Candidates []Candidate // the plan's, with their results
@@ -61,13 +61,20 @@ type Verifier struct {
 	// TryAll waits for every candidate's result, for a report.
 	TryAll bool
 
+	// Interval is the pause between the rounds of Wait. Zero means 250 ms.
+	Interval time.Duration
+
 	// Progress, if set, is called by Wait after each round that failed.
 	Progress func(Endpoint)
 }
 
 // Verify races a plan's candidates, and returns the best-ranked one at which
-// the right server answers. For a vantage that we do not stand in it dials
-// nothing, and returns the plan's best.
+// the right server answers.
+//
+// A nil error does not always mean [Endpoint.Verified]. For a vantage that we do
+// not stand in, Verify dials nothing and returns [Plan.Best]. We stand in a pod
+// if [Facts.InPod] says so, and else on the host; also on the network, or on a
+// node, if [Facts.Local] has a node's subnet, or its address.
 //
 // If none works, the error wraps a [*probe.Error] for each, best first, and the
 // Endpoint still holds the results and the remedy.
@@ -77,7 +84,7 @@ func (v Verifier) Verify(ctx context.Context, plan Plan) (Endpoint, error) {
 		return Endpoint{}, errors.New("the plan was not made by NewPlan")
 	}
 	if !s.standsAt(plan.From) && len(plan.Candidates) > 0 {
-		e := plan.Unverified()
+		e := plan.Best()
 		e.Findings = append(e.Findings, clusterreach.Finding{
 			Severity: clusterreach.Note, Code: "not-verified",
 			Message: fmt.Sprintf("the answer for the vantage %q is only planned, because this is not such a place", plan.From),
@@ -92,13 +99,11 @@ func (v Verifier) Verify(ctx context.Context, plan Plan) (Endpoint, error) {
 		e.Candidates = append(e.Candidates, t.Candidate)
 		e.Findings = append(e.Findings, t.findings...)
 		switch {
-		case t.Result == OK && e.URL == "":
+		case t.Outcome == OK && e.URL == "":
 			e.URL, e.Source, e.Verified, e.ServerName = t.URL, t.Source, t.verified, t.ServerName
-		case t.Result == Failed:
-			errs = append(errs, t.Err)
-			if t.Err.NoProxy != "" {
-				e.NoProxy = proxy.Merge(e.NoProxy, proxy.List{t.Err.NoProxy})
-			}
+		case t.Outcome == Failed:
+			errs = append(errs, t.Fault)
+			e.AddNoProxy = proxy.Merge(e.AddNoProxy, t.Fault.AddNoProxy)
 		}
 	}
 	e.Findings = s.conclude(e)
@@ -108,22 +113,9 @@ func (v Verifier) Verify(ctx context.Context, plan Plan) (Endpoint, error) {
 	return e, errors.Join(append([]error{errors.New("no endpoint works: " + e.Findings[0].Message)}, append(errs, ctx.Err())...)...)
 }
 
-// Unverified returns the plan's best candidate as an Endpoint, without dialling.
-func (p Plan) Unverified() Endpoint {
-	best := p.Best()
-	e := Endpoint{
-		URL: best.URL, Source: best.Source, ServerName: best.ServerName,
-		SANs: p.SANs(), Candidates: slices.Clone(p.Candidates), Findings: slices.Clone(p.Findings),
-	}
-	if best.URL == "" && p.site != nil {
-		e.Findings = p.site.conclude(e)
-	}
-	return e
-}
-
 // conclude returns e's findings, with what its candidates' results mean on top.
 func (s *site) conclude(e Endpoint) clusterreach.Findings {
-	own := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.trust == configured && c.Result == Failed })
+	own := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.trust == configured && c.Outcome == Failed })
 	findings := e.Findings
 	var lead clusterreach.Findings
 	switch {
@@ -131,22 +123,22 @@ func (s *site) conclude(e Endpoint) clusterreach.Findings {
 		// What the plan feared did not come true.
 		findings = slices.DeleteFunc(findings, func(f clusterreach.Finding) bool { return f.Code == "nodes-not-routable" })
 		if own >= 0 {
-			f := e.Candidates[own].Err.Finding()
+			f := e.Candidates[own].Fault.Finding()
 			f.Severity = clusterreach.Warning
 			f.Fix = "point the kubeconfig at " + e.URL + ", where the right server answers"
 			if e.ServerName != "" {
 				f.Fix += " (with tls-server-name: " + e.ServerName + ")"
 			}
-			if fault := e.Candidates[own].Err; fault.NoProxy != "" {
+			if fault := e.Candidates[own].Fault; fault.AddNoProxy != nil {
 				f.Fix = fault.Hint
 			}
 			lead = append(lead, f)
 		}
 	case own >= 0:
-		lead = append(lead, e.Candidates[own].Err.Finding())
+		lead = append(lead, e.Candidates[own].Fault.Finding())
 	default:
-		if i := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.Err != nil && c.Err.NoProxy != "" }); i >= 0 {
-			lead = append(lead, e.Candidates[i].Err.Finding())
+		if i := slices.IndexFunc(e.Candidates, func(c Candidate) bool { return c.Fault != nil && c.Fault.AddNoProxy != nil }); i >= 0 {
+			lead = append(lead, e.Candidates[i].Fault.Finding())
 		} else {
 			lead = append(lead, s.remedy(e.Candidates))
 		}
@@ -194,10 +186,10 @@ func (v Verifier) race(ctx context.Context, s *site, candidates []Candidate) []t
 			stop()
 		case f := <-finishes:
 			running[f.rank] = false
-			if race.Err() != nil && ctx.Err() == nil && f.Result != OK {
+			if race.Err() != nil && ctx.Err() == nil && f.Outcome != OK {
 				continue // stopped by us, so not tried to the end
 			}
-			if trials[f.rank] = f.trial; f.Result == OK {
+			if trials[f.rank] = f.trial; f.Outcome == OK {
 				best = min(best, f.rank)
 			} else if race.Err() == nil {
 				startUpTo(len(candidates))

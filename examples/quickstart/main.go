@@ -49,7 +49,7 @@ func examine(ctx context.Context, config *rest.Config, environ []string) (doctor
 		return doctor.Report{}, err
 	}
 	defer client.Close()
-	report := doctor.Run(ctx, client)
+	report := doctor.Run(ctx, client, doctor.Options{})
 
 	if !report.OK() {
 		fmt.Println("cause:   ", report.Findings[0].Message)
@@ -57,8 +57,8 @@ func examine(ctx context.Context, config *rest.Config, environ []string) (doctor
 	}
 	fmt.Println("endpoint:", cmp.Or(report.Endpoint.URL, "none"))
 	for _, c := range report.Endpoint.Candidates {
-		if c.Err != nil {
-			fmt.Printf("  not %s (%s): %s\n", c.URL, c.Source, c.Err.Cause)
+		if c.Fault != nil {
+			fmt.Printf("  not %s (%s): %s\n", c.URL, c.Source, c.Fault.Cause)
 		}
 	}
 	fmt.Println("NO_PROXY:", report.NoProxy.Env.NoProxy())

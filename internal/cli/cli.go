@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/environ"
 	"github.com/clusterreach/clusterreach/internal/text"
 	"github.com/clusterreach/clusterreach/proxy"
 )
@@ -134,14 +135,7 @@ func (a *app) examples(lines ...string) string {
 	return "  " + a.name + " " + strings.Join(lines, "\n  "+a.name+" ")
 }
 
-func (a *app) getenv(name string) (value string) {
-	for _, kv := range a.Environ {
-		if v, ok := strings.CutPrefix(kv, name+"="); ok {
-			value = v
-		}
-	}
-	return value
-}
+func (a *app) getenv(name string) string { return environ.Get(a.Environ, name) }
 
 func (a *app) env() proxy.Env { return proxy.FromEnviron(a.Environ) }
 

@@ -51,7 +51,7 @@ one screen, with the first cause on top; -o json has everything.`,
 		}
 		defer client.Close()
 		a.status.set("examining " + client.Server())
-		r := doctor.Run(cmd.Context(), client)
+		r := doctor.Run(cmd.Context(), client, doctor.Options{})
 		j := doctorJSON{r.OK(), newEndpointJSON(r.Endpoint), newNoProxyJSON(r.NoProxy), newHealthJSON(r.Health), orEmpty(r.Findings)}
 		view := doctorView{r, client.Env(), client.Server(), a.noProxyLine(k)}
 		return a.show(j, func() { view.draw(a.out) }, !r.OK())
@@ -152,9 +152,9 @@ func (v doctorView) drawEndpoint(s *screen) {
 	}
 	s.candidates(shown, func(c resolve.Candidate) string {
 		switch {
-		case c.Err != nil:
-			return briefly(c.Err)
-		case c.Result == resolve.NotTried:
+		case c.Fault != nil:
+			return briefly(c.Fault)
+		case c.Outcome == resolve.NotTried:
 			return "not tried"
 		case c.ServerName != "":
 			return "answers as " + c.ServerName
@@ -172,7 +172,7 @@ func briefly(fault *probe.Error) string {
 		probe.NoRoute: "not routable here", probe.Refused: "nothing listens", probe.Timeout: "no answer",
 		probe.CertUnknownAuthority: "other CA", probe.Closed: "it hung up",
 	}[fault.Cause]
-	if fault.NoProxy != "" {
+	if fault.AddNoProxy != nil {
 		gloss = "works direct"
 	}
 	return strings.TrimSuffix(string(fault.Cause)+": "+gloss, ": ")

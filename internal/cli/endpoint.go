@@ -164,15 +164,15 @@ func (a *app) addInspected(q *kube.Query, file string) error {
 	if err != nil {
 		return err
 	}
-	nodes, published, err := resolve.ParseInspect(data)
-	q.Nodes, q.Published = nodes, append(q.Published, published...)
+	containers, err := resolve.ParseInspect(data)
+	q.Nodes, q.Published = containers.Nodes, append(q.Published, containers.Published...)
 	return err
 }
 
 func (a *app) findEndpoint(ctx context.Context, client *kube.Client, q kube.Query, ca []byte, f *endpointFlags) (resolve.Endpoint, error) {
 	if f.plan {
 		plan, err := client.Plan(ctx, q)
-		return plan.Unverified(), err
+		return plan.Best(), err
 	}
 	if f.wait.Duration == 0 {
 		return client.Endpoint(ctx, q, ca)
@@ -199,19 +199,19 @@ type endpointJSON struct {
 }
 
 type candidateJSON struct {
-	URL    string         `json:"url"`
-	Source resolve.Source `json:"source"`
-	Result resolve.Result `json:"result"`
-	Cause  probe.Cause    `json:"cause"`
-	Reason string         `json:"reason"`
-	Hint   string         `json:"hint"`
+	URL    string          `json:"url"`
+	Source resolve.Source  `json:"source"`
+	Result resolve.Outcome `json:"result"`
+	Cause  probe.Cause     `json:"cause"`
+	Reason string          `json:"reason"`
+	Hint   string          `json:"hint"`
 }
 
 func newEndpointJSON(e resolve.Endpoint) endpointJSON {
-	j := endpointJSON{e.URL, e.Source, e.Verified, e.ServerName, orEmpty(e.SANs.Strings()), orEmpty(e.NoProxy), []candidateJSON{}, orEmpty(e.Findings)}
+	j := endpointJSON{e.URL, e.Source, e.Verified, e.ServerName, orEmpty(e.SANs.Strings()), orEmpty(e.AddNoProxy), []candidateJSON{}, orEmpty(e.Findings)}
 	for _, c := range e.Candidates {
-		fault := cmp.Or(c.Err, new(probe.Error))
-		j.Candidates = append(j.Candidates, candidateJSON{c.URL, c.Source, c.Result, fault.Cause, c.Reason, fault.Hint})
+		fault := cmp.Or(c.Fault, new(probe.Error))
+		j.Candidates = append(j.Candidates, candidateJSON{c.URL, c.Source, c.Outcome, fault.Cause, c.Reason, fault.Hint})
 	}
 	return j
 }
@@ -227,8 +227,8 @@ func (s *screen) endpoint(e resolve.Endpoint) {
 		s.line("")
 	}
 	s.candidates(e.Candidates, func(c resolve.Candidate) string {
-		if c.Err != nil {
-			return string(c.Err.Cause) + ": " + c.Reason
+		if c.Fault != nil {
+			return string(c.Fault.Cause) + ": " + c.Reason
 		}
 		return c.Reason
 	})
@@ -246,10 +246,10 @@ func describeEndpoint(e resolve.Endpoint) string {
 }
 
 func (s *screen) candidates(candidates []resolve.Candidate, remark func(resolve.Candidate) string) {
-	marks := map[resolve.Result]mark{resolve.OK: markGood, resolve.Failed: markBad, resolve.NotTried: markNote}
+	marks := map[resolve.Outcome]mark{resolve.OK: markGood, resolve.Failed: markBad, resolve.NotTried: markNote}
 	var rows [][]string
 	for _, c := range candidates {
-		rows = append(rows, []string{s.mark(marks[c.Result]) + c.URL, s.paint(dim, string(c.Source)), remark(c)})
+		rows = append(rows, []string{s.mark(marks[c.Outcome]) + c.URL, s.paint(dim, string(c.Source)), remark(c)})
 	}
 	s.table("  ", rows)
 }

@@ -85,10 +85,9 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 		}
 		options.Targets = append(options.Targets, static...)
 	}
-	options.Progress = func(r healthz.Report) { a.status.set("waiting for " + text.List(notHealthy(r), 4)) }
 	checker := healthz.Checker{
-		Prober:  probe.Prober{Env: new(a.env()), Dial: a.Dial},
-		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude, Progress: options.Progress,
+		Prober:  probe.Prober{ProxyEnv: new(a.env()), Dial: a.Dial},
+		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude,
 	}
 	switch client, err := a.client(f.kube); {
 	case err == nil:
@@ -99,6 +98,7 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 		return err
 	}
 
+	checker.Progress = func(r healthz.Report) { a.status.set("waiting for " + text.List(notHealthy(r), 4)) }
 	var report healthz.Report
 	if f.wait.Duration > 0 {
 		ctx, cancel := f.wait.bound(ctx)

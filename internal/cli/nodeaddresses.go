@@ -18,8 +18,30 @@ import (
 )
 
 type nodeAddressesJSON struct {
-	Nodes    []resolve.NodePicks   `json:"nodes"`
+	Nodes    []nodeJSON            `json:"nodes"`
 	Findings clusterreach.Findings `json:"findings"`
+}
+
+type nodeJSON struct {
+	Name  string     `json:"name"`
+	Picks []pickJSON `json:"picks"`
+}
+
+type pickJSON struct {
+	Consumer string              `json:"consumer"`
+	Type     resolve.AddressType `json:"type"`
+	Address  string              `json:"address"`
+}
+
+func newNodeAddressesJSON(nodes []resolve.NodePicks, findings clusterreach.Findings) nodeAddressesJSON {
+	j := nodeAddressesJSON{make([]nodeJSON, len(nodes)), orEmpty(findings)}
+	for i, n := range nodes {
+		j.Nodes[i].Name = n.Name
+		for _, p := range n.Picks {
+			j.Nodes[i].Picks = append(j.Nodes[i].Picks, pickJSON(p))
+		}
+	}
+	return j
 }
 
 func (a *app) nodeAddressesCommand() *cobra.Command {
@@ -41,13 +63,13 @@ func (a *app) nodeAddressesCommand() *cobra.Command {
 			return err
 		}
 		nodes, err := a.nodes(cmd.Context(), k, file)
-		picks, findings := resolve.ReviewNodes(nodes, consumers)
+		picks, findings := resolve.AuditNodes(nodes, consumers)
 		if fault, ok := errors.AsType[*probe.Error](err); ok && fault.Cause != probe.BadURL {
 			findings = clusterreach.Findings{fault.Finding()}
 		} else if err != nil {
 			return err
 		}
-		return a.show(nodeAddressesJSON{picks, orEmpty(findings)}, func() { a.out.nodePicks(picks, findings) }, findings.HasError())
+		return a.show(newNodeAddressesJSON(picks, findings), func() { a.out.nodePicks(picks, findings) }, findings.HasError())
 	}
 	return cmd
 }

@@ -75,12 +75,12 @@ func (a *app) probe(cmd *cobra.Command, f *probeFlags, url string) error {
 	if err != nil {
 		return err
 	}
-	p := probe.Prober{TLS: config, Env: new(a.env()), Dial: a.Dial, Timeout: f.timeout.Duration}
+	p := probe.Prober{TLS: config, ProxyEnv: new(a.env()), Dial: a.Dial, Timeout: f.timeout.Duration}
 	ctx, check := cmd.Context(), p.Check
 	if f.wait.Duration > 0 {
 		p.Waiting.Progress = func(progress probe.Progress) {
-			if progress.Err != nil {
-				a.status.set(fmt.Sprintf("%s, attempt %d: %s", progress.Elapsed.Truncate(time.Second), progress.Attempt, progress.Err.Message))
+			if progress.Fault != nil {
+				a.status.set(fmt.Sprintf("%s, attempt %d: %s", progress.Elapsed.Truncate(time.Second), progress.Attempt, progress.Fault.Message))
 			}
 		}
 		bounded, cancel := f.wait.bound(ctx)
@@ -139,7 +139,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 
 func newProbeJSON(r probe.Result, fault *probe.Error) probeJSON {
 	j := probeJSON{
-		OK: fault == nil, URL: r.URL, Status: r.Status, Via: r.Via, Message: "it answers", Verified: r.Verified, Addresses: orEmpty(r.Addrs),
+		OK: fault == nil, URL: r.URL, Status: r.StatusCode, Via: r.Via, Message: "it answers", Verified: r.Verified, Addresses: orEmpty(r.Addrs),
 		Stages: []stepJSON{}, Certificates: []certificateJSON{}, History: []runJSON{}, Findings: orEmpty(r.Findings),
 	}
 	for _, s := range r.Steps {

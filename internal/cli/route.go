@@ -63,7 +63,7 @@ func (a *app) route(urls, clientNames []string, resolvesTo string) error {
 			return err
 		}
 		for _, client := range clients {
-			r := env.Route(client, u, resolved)
+			r := env.RouteResolved(client, u, resolved)
 			if errors.Is(r.Err, proxy.ErrTooLarge) {
 				return r.Err
 			}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/clusterreach/clusterreach"
@@ -23,8 +24,10 @@ func (a *app) tunnel(ctx context.Context, client *kube.Client, q kube.Query, ca 
 	var t *kube.Tunnel
 	e, err := poll.Until(opening, time.Second/4, func() (e resolve.Endpoint, done bool, err error) {
 		if t, err = client.Tunnel(opening, kube.TunnelOptions{Service: q.Service}); err == nil {
-			if e, err = t.Endpoint(opening, f.localPort, ca); err != nil {
-				t.Close()
+			if e, err = t.ListenAndVerify(opening, f.localPort, ca); ca == nil && onlyUnproven(err) {
+				e, err = unproven(e), nil
+			} else if err != nil {
+				_ = t.Close()
 			}
 		}
 		fault, curable := errors.AsType[*probe.Error](err)
@@ -46,4 +49,21 @@ func (a *app) tunnel(ctx context.Context, client *kube.Client, q kube.Query, ca 
 	a.status.set("the tunnel is open until you interrupt it")
 	<-ctx.Done()
 	return nil
+}
+
+// onlyUnproven reports whether a server answers, but not as one of the cluster's
+// own. Without --ca that is no failure: that a tunnel leads to the right pod is
+// the API server's word.
+func onlyUnproven(err error) bool {
+	return slices.Contains([]probe.Cause{probe.CertUnknownAuthority, probe.CertWrongName, probe.PlaintextServer, probe.NotHTTP}, probe.CauseOf(err))
+}
+
+func unproven(e resolve.Endpoint) resolve.Endpoint {
+	c := e.Candidates[0]
+	e.URL, e.Source = c.URL, c.Source
+	e.Findings = clusterreach.Findings{{
+		Severity: clusterreach.Warning, Code: "unverified-server", Fix: "if it speaks TLS, give its CA with --ca",
+		Message: "the tunnel works, but the server behind it is not verified (" + string(c.Fault.Cause) + ")",
+	}}
+	return e
 }
