@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -52,12 +53,12 @@ func (c Checker) askTarget(ctx context.Context, t Target) answer {
 	switch t.Component {
 	case Scheduler, ControllerManager, Kubelet, KubeProxy:
 		if t.Prober == nil || t.Discovered {
-			return c.ask(ctx, unverified, t) // they sign their own certificates
+			return c.ask(ctx, unverified, t.withoutLogin()) // they sign their own certificates
 		}
 	case APIServer, Etcd:
 	default:
 		if t.Prober == nil {
-			return c.ask(ctx, anonymous, t)
+			return c.askCustom(ctx, anonymous, t)
 		}
 	}
 	if t.Prober != nil && !t.Discovered {
@@ -76,9 +77,28 @@ func (c Checker) askTarget(ctx context.Context, t Target) answer {
 		}
 		return c.ask(ctx, full, t)
 	case a.fault != nil && a.fault.Cause == probe.CertUnknownAuthority && (full.TLS.RootCAs == nil || t.Component == Etcd):
-		return c.ask(ctx, unverified, t) // we were given no CA that could vouch for it
+		return c.ask(ctx, unverified, t.withoutLogin()) // we were given no CA that could vouch for it
 	}
 	return a
+}
+
+// askCustom takes a certificate from the cluster's CA, or from a public one.
+func (c Checker) askCustom(ctx context.Context, p probe.Prober, t Target) answer {
+	a := c.ask(ctx, p, t)
+	if a.fault != nil && a.fault.Cause == probe.CertUnknownAuthority && p.TLS.RootCAs != nil {
+		p.TLS.RootCAs = nil
+		return c.ask(ctx, p, t)
+	}
+	return a
+}
+
+// withoutLogin returns t without a user and password in its URL.
+func (t Target) withoutLogin() Target {
+	if u, err := probe.ParseURL(t.URL); err == nil {
+		u.User = nil
+		t.URL = u.String()
+	}
+	return t
 }
 
 func (c Checker) proberFor(t Target) probe.Prober {
@@ -87,9 +107,11 @@ func (c Checker) proberFor(t Target) probe.Prober {
 	if t.Prober != nil {
 		return p
 	}
-	p.TLS.ServerName = "" // that is the kubeconfig's server's
+	p.TLS.ServerName, p.TLS.InsecureSkipVerify = "", false // those are about the kubeconfig's server
 	if t.Discovered {
 		p.Allow = guard.Both(guard.Remote, p.Allow)
+		// A dialer of the caller's would hide from the guard what a name resolves to.
+		p.Resolver = cmp.Or[probe.Resolver](p.Resolver, net.DefaultResolver)
 		p.DialTimeout = min(cmp.Or(p.DialTimeout, discoveredDialTimeout), discoveredDialTimeout)
 	}
 	return p
@@ -149,6 +171,13 @@ func (c Checker) askBelow(ctx context.Context, p probe.Prober, component Compone
 			break
 		}
 	}
+	if component == APIServer && a.Status == Healthy && !a.genuine {
+		a.fault = &probe.Error{
+			URL: a.url, Stage: probe.StageHTTP, Cause: probe.Unknown, Message: text.Line(base.Host) + " answers, but not as an API server does",
+			Hint: "check the URL and its path: this may be a login page or another site",
+		}
+		a.Verdict = Verdict{Unknown, ByNothing, a.fault.Message}
+	}
 	return a
 }
 
@@ -164,7 +193,7 @@ func readAnswer(r probe.Result, err error) answer {
 	// etcd's verdict is in its body, and old versions send "false" with a 200.
 	var etcd struct{ Health, Reason string }
 	_ = json.Unmarshal(r.Body, &etcd)
-	a.genuine = len(checks) > 0 || etcd.Health != "" || string(r.Body) == "ok" || bytes.Contains(r.Body, []byte(`"lastUpdated"`))
+	a.genuine = len(checks) > 0 || etcd.Health != "" || string(bytes.TrimSpace(r.Body)) == "ok" || bytes.Contains(r.Body, []byte(`"lastUpdated"`))
 
 	switch failed := listing.Failed(checks); {
 	case etcd.Health == "false":

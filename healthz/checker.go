@@ -49,6 +49,9 @@ type Checker struct {
 	// Concurrency bounds the targets that are probed at once. Zero means 32.
 	Concurrency int
 
+	// Strict makes Wait hold out for every instance, not one of each component.
+	Strict bool
+
 	// Interval is the pause between the checks of Wait. Zero means 250 ms.
 	Interval time.Duration
 
@@ -70,8 +73,8 @@ type evidence struct {
 // for a renewal, which takes 5 to 10 seconds for the usual 15-second lease.
 //
 // An unhealthy component is no error. The error is a [*probe.Error] for an
-// APIServer that cannot be reached or that rejects the credentials, or for a
-// bad URL; the report then still holds all that is known.
+// APIServer that cannot be reached or that rejects the credentials, for a bad
+// URL, or for a canceled ctx; the report then still holds all that is known.
 func (c Checker) Check(ctx context.Context) (Report, error) {
 	for _, t := range c.Targets {
 		if _, err := probe.ParseURL(t.URL); t.URL != "" && err != nil {
@@ -80,6 +83,10 @@ func (c Checker) Check(ctx context.Context) (Report, error) {
 	}
 	e := c.gather(ctx)
 	report := c.decide(e)
+	if errors.Is(ctx.Err(), context.Canceled) && e.apiFault == nil {
+		e.apiFault = &probe.Error{Cause: probe.Canceled, Message: "the check was interrupted", Hint: "ask again", Err: poll.Reason(ctx)}
+		report.Findings = append(report.Findings, e.apiFault.Finding()).Sorted()
+	}
 	if e.apiFault != nil {
 		return report, e.apiFault
 	}
@@ -200,7 +207,7 @@ func (c Checker) hasCredentials() bool {
 func (c Checker) Wait(ctx context.Context, components ...Component) (Report, error) {
 	return poll.Until(ctx, cmp.Or(c.Interval, leasePoll), func() (Report, bool, error) {
 		report, err := c.Check(ctx)
-		if err == nil && report.Status(components...) == Healthy {
+		if err == nil && report.Status(components...) == Healthy && (!c.Strict || len(report.lacking(components)) == 0) {
 			return report, true, nil
 		}
 		if c.Progress != nil && ctx.Err() == nil {

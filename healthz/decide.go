@@ -65,18 +65,14 @@ func (r *Report) has(c Component) bool {
 	return slices.ContainsFunc(r.Components, func(result Result) bool { return result.Component == c })
 }
 
-// addEtcd adds the API server's view of etcd. With one member, that is a view of it.
+// addEtcd adds the API server's view of etcd. If the cluster shows only one
+// member, that is a view of it.
 func (r *Report) addEtcd(through Verdict, targets []Target) {
-	members := 0
-	for _, t := range targets {
-		if t.Component == Etcd {
-			members++
-		}
-	}
+	members := slices.DeleteFunc(slices.Clone(targets), func(t Target) bool { return t.Component != Etcd })
 	i := slices.IndexFunc(r.Components, func(result Result) bool { return result.Component == Etcd })
 	switch {
-	case members > 0 && through.Status == Unknown:
-	case members != 1:
+	case len(members) > 0 && through.Status == Unknown:
+	case len(members) != 1 || !members[0].Discovered:
 		r.Components = append(r.Components, Result{Component: Etcd, Verdict: through})
 	case r.Components[i].Evidence != ByProbe && (r.Components[i].Status != Unhealthy || through.Status == Unhealthy):
 		r.Components[i].Verdict = through
@@ -145,8 +141,8 @@ func (r Result) finding() clusterreach.Finding {
 	return clusterreach.Finding{Severity: clusterreach.Error, Code: "component-unhealthy", Message: r.name() + " is unhealthy: " + r.Message, Fix: fix}
 }
 
-// shortfall says what keeps the given components, or all, from being healthy.
-func (r Report) shortfall(components []Component) error {
+// lacking says what keeps the given components, or all, from being healthy.
+func (r Report) lacking(components []Component) []string {
 	var parts []string
 	for _, result := range r.Components {
 		wanted := len(components) == 0 || slices.Contains(components, result.Component)
@@ -159,7 +155,12 @@ func (r Report) shortfall(components []Component) error {
 			parts = append(parts, "no instance of "+text.Line(string(c))+" was found")
 		}
 	}
+	return parts
+}
+
+func (r Report) shortfall(components []Component) error {
 	const most = 8
+	parts := r.lacking(components)
 	if len(parts) > most {
 		parts = append(parts[:most], fmt.Sprintf("and %d more", len(parts)-most))
 	}

@@ -41,6 +41,7 @@ type Client struct {
 	server  string       // empty for a fake clientset
 	prober  probe.Prober
 	timeout time.Duration // for one read
+	logins  loginState
 
 	env        proxy.Env
 	dockerHost string
@@ -48,12 +49,15 @@ type Client struct {
 	local      func() []netip.Prefix
 }
 
-// Options replace what a Client would read from this machine. To replace its
-// network and name look-ups, set the config's Dial, which is given names as they are.
+// Options replace what a Client would read from this machine.
 type Options struct {
 	// Environ is the environment, for the proxy variables, DOCKER_HOST and the
 	// signs of running in a pod. Nil means the process's.
 	Environ []string
+
+	// Resolver looks up names for the probes. Set it together with the config's
+	// Dial, which client-go's own requests give their names to as they are.
+	Resolver probe.Resolver
 
 	// Local are this machine's addresses, as in [resolve.Facts]. Nil means those
 	// of its interfaces.
@@ -130,7 +134,7 @@ func newClient(options Options) *Client {
 		c.local = func() []netip.Prefix { return local }
 	}
 	c.env = proxy.FromEnviron(env)
-	c.prober = probe.Prober{ProxyEnv: &c.env, DialTimeout: dialTimeout}
+	c.prober = probe.Prober{ProxyEnv: &c.env, Resolver: options.Resolver, DialTimeout: dialTimeout}
 	return c
 }
 
@@ -188,7 +192,7 @@ func (c *Client) copyTransport() error {
 		c.prober.Wrap = func(rt http.RoundTripper) http.RoundTripper {
 			wrapped, err := transport.HTTPWrappersForConfig(config, rt)
 			if err != nil {
-				return roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, fmt.Errorf("getting credentials: %w", err) })
+				return failing(fmt.Errorf("getting credentials: %w", err))
 			}
 			return wrapped
 		}
@@ -241,26 +245,11 @@ func (c *Client) WaitReady(ctx context.Context) error {
 	if c.server == "" {
 		return ctx.Err()
 	}
-	_ = c.login(ctx) // a failure shows again below, and may pass
+	if fault := c.login(ctx); fault != nil {
+		return fault
+	}
 	_, err := c.prober.Wait(ctx, c.server+"/readyz")
 	return err
-}
-
-// login runs an exec plugin before any clock does: it may wait for a person.
-func (c *Client) login(ctx context.Context) *probe.Error {
-	if c.config == nil || c.config.ExecProvider == nil {
-		return nil
-	}
-	errLoggedIn := errors.New("logged in")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server, nil)
-	if err == nil {
-		stop := roundTripFunc(func(*http.Request) (*http.Response, error) { return nil, errLoggedIn })
-		_, err = c.prober.Wrap(stop).RoundTrip(req) //nolint:bodyclose // nothing is sent
-	}
-	if errors.Is(err, errLoggedIn) {
-		return nil
-	}
-	return probe.Explain(err)
 }
 
 // inPod reports whether the server is the one that a pod is told to use.

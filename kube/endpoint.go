@@ -27,7 +27,7 @@ func (c *Client) Verifier(ca []byte) (resolve.Verifier, error) {
 		p.TLS = cmp.Or(p.TLS, new(tls.Config))
 		p.TLS.RootCAs, p.TLS.InsecureSkipVerify = pool, false
 	}
-	return resolve.Verifier{Prober: p}, nil
+	return resolve.Verifier{Prober: p, ServiceNamesOnly: len(ca) == 0}, nil
 }
 
 // Endpoint returns the best address at which a server with a certificate from

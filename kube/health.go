@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"slices"
 	"time"
 
@@ -45,12 +46,18 @@ func (c *Client) WaitHealthy(ctx context.Context, options HealthOptions) (health
 // Checker returns the checker behind [Client.Health], for a caller that wants
 // to tune it. It runs an exec plugin first, if there is one.
 func (c *Client) Checker(ctx context.Context, options HealthOptions) healthz.Checker {
-	_ = c.login(ctx) // a failure shows again in the report
-	return healthz.Checker{
+	checker := healthz.Checker{
 		Prober: c.prober, APIServer: c.server, Lease: c.lease,
 		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude,
 		Discover: func(ctx context.Context) ([]healthz.Target, clusterreach.Findings) { return c.discover(ctx, options) },
 	}
+	if fault := c.login(ctx); fault != nil {
+		// What the API server tells anyone is all that is left.
+		checker.Prober = checker.Prober.Anonymous()
+		checker.Prober.Wrap = func(http.RoundTripper) http.RoundTripper { return failing(fault) }
+		checker.Lease, checker.Discover = nil, nil
+	}
+	return checker
 }
 
 func (c *Client) lease(ctx context.Context, component healthz.Component) (healthz.Lease, error) {

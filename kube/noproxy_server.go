@@ -34,7 +34,7 @@ func (c *Client) findWay(ctx context.Context) serverWay {
 		result, err := p.Check(ctx, c.server+"/version")
 		fault := probe.Explain(err)
 		// With the wrong name, the chain is still good: it is this cluster's.
-		ours := result.Verified || fault != nil && fault.Cause == probe.CertWrongName && p.TLS != nil && p.TLS.RootCAs != nil
+		ours := result.Verified || fault != nil && fault.Cause == probe.CertWrongName && fault.Stage == probe.StageTLS && p.TLS != nil && p.TLS.RootCAs != nil
 		mu.Lock()
 		defer mu.Unlock()
 		if ours || fault == nil || fault.Stage == probe.StageHTTP && result.StatusCode != 0 {

@@ -60,18 +60,8 @@ func (c *Client) Plan(ctx context.Context, q Query) (resolve.Plan, error) {
 		return resolve.Plan{}, err
 	}
 	plan, err := resolve.NewPlan(facts, q.From)
-	if facts.Service.Type == "" && slices.ContainsFunc(findings, isAboutService) {
-		// It may well exist: we could not look.
-		plan.Findings = slices.DeleteFunc(plan.Findings, func(f clusterreach.Finding) bool { return f.Code == "pending" })
-	}
 	plan.Findings = append(plan.Findings, findings...).Sorted()
 	return plan, err
-}
-
-const servicePorts = "the Service's ports"
-
-func isAboutService(f clusterreach.Finding) bool {
-	return f.Code == "api-unreadable" || strings.HasPrefix(f.Message, servicePorts)
 }
 
 func (c *Client) gatherFacts(ctx context.Context, facts *resolve.Facts) (clusterreach.Findings, error) {
@@ -89,10 +79,10 @@ func (c *Client) gatherFacts(ctx context.Context, facts *resolve.Facts) (cluster
 			return nil
 		}},
 	}
-	if forService {
-		reads = append(reads, read{servicePorts, "get on services, and list on endpointslices, in that namespace", func(ctx context.Context) error {
+	if facts.Service.Unread = forService; forService {
+		reads = append(reads, read{"the Service's ports", "get on services, and list on endpointslices, in that namespace", func(ctx context.Context) error {
 			service, err := c.getService(ctx, facts.Service)
-			if err != nil {
+			if facts.Service.Unread = !apierrors.IsNotFound(err); err != nil {
 				return err
 			}
 			if facts.Service, badPort = ConvertService(service, portOf(facts.Service)); facts.Service.LocalTraffic {

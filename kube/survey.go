@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -37,6 +38,7 @@ func (c *Client) survey(ctx context.Context, reads ...read) (clusterreach.Findin
 	if fault := c.login(ctx); fault != nil {
 		return unreadable(fault), fault
 	}
+	caller := ctx
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	// client-go retries for long and explains little, so a probe runs beside it.
@@ -55,7 +57,12 @@ func (c *Client) survey(ctx context.Context, reads ...read) (clusterreach.Findin
 	if !slices.ContainsFunc(errs, func(err error) bool { return err != nil && !isAnswer(err) }) {
 		giveUp() // the server has answered every read
 	}
-	if probing.Wait(); fault != nil {
+	probing.Wait()
+	if errors.Is(caller.Err(), context.Canceled) {
+		fault = &probe.Error{Cause: probe.Canceled, Message: "the reading of the cluster was interrupted", Hint: "ask again", Err: caller.Err()}
+		return clusterreach.Findings{fault.Finding()}, fault
+	}
+	if fault != nil {
 		return unreadable(fault), fault
 	}
 	return unlearned(reads, errs), nil

@@ -156,7 +156,10 @@ func kubeletTarget(node *corev1.Node, liveness bool) healthz.Target {
 // liveTarget returns the target for a pod that the cluster has placed.
 func liveTarget(pod *corev1.Pod) (healthz.Target, bool) {
 	component, container := componentOf(pod)
-	if container == nil || pod.Spec.NodeName == "" {
+	// A finished pod is a job or was replaced, unless it is a static one.
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if container == nil || pod.Spec.NodeName == "" || finished && !static {
 		return healthz.Target{}, false
 	}
 	host, _ := netip.ParseAddr(cmp.Or(pod.Status.PodIP, pod.Status.HostIP))
@@ -204,8 +207,8 @@ func componentOf(pod *corev1.Pod) (healthz.Component, *corev1.Container) {
 			}
 		}
 	}
-	c := healthz.ComponentNamed(cmp.Or(pod.Labels["component"], pod.Labels["k8s-app"]))
-	if slices.Contains(known, c) && len(pod.Spec.Containers) > 0 {
+	c := healthz.ComponentNamed(pod.Labels["component"])
+	if slices.Contains(known, c) && pod.Labels["tier"] == "control-plane" && len(pod.Spec.Containers) > 0 {
 		return c, &pod.Spec.Containers[0]
 	}
 	return "", nil

@@ -15,7 +15,7 @@ const lookTimeout = 2 * time.Second
 
 // lookBehind sharpens a fault that the failed attempt alone cannot explain.
 func (a *attempt) lookBehind(ctx context.Context, fault *Error) {
-	if ctx.Err() != nil || a.socket != "" || len(a.result.Steps) == 0 {
+	if ctx.Err() != nil || a.socket != "" || len(a.result.Steps) == 0 || fault.Stage == StageProxy && a.proxy == nil {
 		return
 	}
 	if mute := fault.Cause == Closed || fault.Cause == Timeout; mute {
@@ -54,11 +54,15 @@ func (p Prober) direct() Prober {
 func (a *attempt) lookInOtherScheme(ctx context.Context, fault *Error) *Error {
 	same := a.Prober
 	same.Proxy = http.ProxyURL(a.proxy)
+	toProxy := a.direct()
+	toProxy.Allow = nil // it vets servers, and the proxy is the caller's choice
 	switch {
-	case fault.Stage == StageProxy && a.proxy.Scheme != "http":
-		plain := a.direct()
-		plain.Allow = nil // it vets servers, and the proxy is the caller's choice
-		if r, _ := look(ctx, plain, url.URL{Scheme: "http", Host: hostPort(a.proxy)}); speaksPlainHTTP(r) {
+	case fault.Stage == StageProxy && a.proxy.Scheme == "http":
+		if fault.Cause == Closed && speaksTLS(look(ctx, toProxy, url.URL{Scheme: "tls", Host: hostPort(a.proxy)})) {
+			return a.proxyFailure(ProxyScheme, "speaks TLS, as an anonymous handshake showed", nil)
+		}
+	case fault.Stage == StageProxy:
+		if r, _ := look(ctx, toProxy, url.URL{Scheme: "http", Host: hostPort(a.proxy)}); speaksPlainHTTP(r) {
 			return a.proxyFailure(ProxyScheme, "speaks plain HTTP, as an anonymous request showed", nil)
 		}
 	case fault.Stage == StageTLS && a.result.Certificates == nil:

@@ -54,7 +54,8 @@ type Prober struct {
 
 	// Allow, if set, vets a server's address, or each one that its name resolves
 	// to here, before anything is dialled. An error fails the check with the
-	// cause [BadURL], and is wrapped.
+	// cause [BadURL], and is wrapped. It sees nothing of a name that goes to Dial
+	// as it is.
 	Allow func(netip.Addr) error
 
 	// Timeout bounds one check. Zero means 10 seconds: an API server that has

@@ -62,13 +62,15 @@ func (p Prober) Wait(ctx context.Context, rawURL string) (Result, error) {
 	w := waiter{WaitOptions: p.Waiting, began: time.Now()}
 	var result Result
 	var fault *Error
+	var usual time.Duration
 	for n := 1; ; n++ {
 		start := time.Now()
 		r, f := p.check(ctx, rawURL)
 		took := time.Since(start)
-		// An attempt that the context cut short says less than the one before.
-		if f == nil || fault == nil || !poll.Ended(ctx) || took > time.Second {
-			result, fault = r, f
+		// An attempt that the context cut short says less than the one before,
+		// unless it had been hanging.
+		if f == nil || fault == nil || !poll.Ended(ctx) || took > time.Second+2*usual {
+			result, fault, usual = r, f, took
 			w.record(start, f)
 			if w.Progress != nil {
 				w.Progress(Progress{URL: r.URL, Attempt: n, Elapsed: time.Since(w.began), Fault: f})

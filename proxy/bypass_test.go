@@ -108,6 +108,8 @@ func TestEnviron(t *testing.T) {
 		"wrapped":                      {[]string{"HTTP_PROXY= \"http://a:1\"\r"}, words("HTTP_PROXY=http://a:1 http_proxy=http://a:1")},
 		"a password":                   {words("HTTP_PROXY=http://me:p@ss/%41%#@a:1"), words("HTTP_PROXY=http://me:p%40ss%2F%41%25%23@a:1 http_proxy=http://me:p%40ss%2F%41%25%23@a:1")},
 		"a request's header under CGI": {words("REQUEST_METHOD=GET HTTP_PROXY=http://evil"), nil},
+		"a star that only Go read":     {words("ALL_PROXY=a NO_PROXY=* no_proxy=x"), words("ALL_PROXY=http://a all_proxy=http://a NO_PROXY=*,x no_proxy=*,x")},
+		"a star that curl read":        {words("ALL_PROXY=a NO_PROXY=x no_proxy=*"), words("ALL_PROXY=http://a all_proxy=http://a NO_PROXY=* no_proxy=*")},
 		"cases that differ": {
 			words("http_proxy=http://b HTTP_PROXY=http://a no_proxy=y,z NO_PROXY=x,y"),
 			words("HTTP_PROXY=http://a http_proxy=http://a NO_PROXY=x,y,z no_proxy=x,y,z"),

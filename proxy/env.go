@@ -110,13 +110,18 @@ func (e Env) Enabled() bool {
 }
 
 // NoProxy returns the entries of NO_PROXY, followed by those that only
-// no_proxy has.
+// no_proxy has. If no_proxy is just "*", so is the result.
 func (e Env) NoProxy() List {
-	var lists []List
-	for _, v := range e.vars().spellings(noProxy) {
-		lists = append(lists, splitList(v.value))
+	// Most clients read the lower-case list, and know a "*" only on its own. One
+	// in NO_PROXY is for Go alone, which does not mind company.
+	if lower := splitList(e.vars().first(noProxy).value); lower.isStar() {
+		return lower
 	}
-	return Merge(lists...)
+	var all List
+	for _, v := range e.vars().spellings(noProxy) {
+		all = append(all, splitList(v.value)...)
+	}
+	return Merge(all)
 }
 
 // settings returns the one value to hand on for each variable.

@@ -106,6 +106,7 @@ type Service struct {
 	PortName string
 
 	Type       ServiceType // empty if the Service does not exist yet
+	Unread     bool        // it could not be read, so it may exist all the same
 	NodePort   uint16      // zero if none is assigned
 	ClusterIPs []netip.Addr
 	// Ingress holds the load balancer's names and addresses, and external IPs.

@@ -102,6 +102,13 @@ func NewPlan(f Facts, from Vantage) (Plan, error) {
 	if s.Tunnel.IsValid() && s.override == nil && from == s.home() {
 		p.offer(SourceTunnel, derived, s.Tunnel.Addr().String(), s.Tunnel.Port(), "a tunnel through the API server")
 	}
+	// A certificate made from the SANs lacks the nodes beyond their limit.
+	sans := p.SANs().Strings()
+	for i, c := range p.Candidates {
+		if u, _ := url.Parse(c.URL); c.Source == SourceNode && !slices.Contains(sans, u.Hostname()) {
+			p.Candidates[i].ServerName = s.serviceNames()[1]
+		}
+	}
 	p.Findings = p.Findings.Sorted()
 	return p.Plan, nil
 }
@@ -245,6 +252,9 @@ func (p *planner) offer(source Source, t trust, host string, port uint16, reason
 	if err == nil && !isHost(host) {
 		err = errors.New("not a host")
 	}
+	if port == 0 {
+		return
+	}
 	if ip, notIP := netip.ParseAddr(host); err == nil && notIP == nil {
 		err = t.guard()(ip)
 	} else if err == nil && t == discovered && isLocal(host) {
@@ -253,6 +263,10 @@ func (p *planner) offer(source Source, t trust, host string, port uint16, reason
 	if err != nil {
 		p.remark(clusterreach.Note, "address-left-out", fmt.Sprintf("%q (%s) is left out: it is not another host's own address", text.Short(host, 60), reason), "")
 		return
+	}
+	// Beside the kubeconfig's port is the same front end, which wants its path.
+	if t == derived && p.Service.Name == "" && port == p.serverPort() {
+		u.Path = p.server.Path
 	}
 	p.add(Candidate{URL: u.String(), Source: source, Reason: reason, trust: t})
 }

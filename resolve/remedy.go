@@ -15,7 +15,7 @@ func (s *site) serviceName() string { return s.Service.Namespace + "/" + s.Servi
 // pending says what the cluster has yet to assign, if anything.
 func (s *site) pending() string {
 	switch svc := s.Service; {
-	case svc.Name == "", s.Tunnel.IsValid():
+	case svc.Name == "", svc.Unread, s.Tunnel.IsValid():
 	case svc.Type == "" && len(svc.ClusterIPs) == 0 && len(svc.Ingress) == 0:
 		return "does not exist yet"
 	case svc.Type == LoadBalancer && len(svc.Ingress) == 0:
@@ -80,6 +80,9 @@ func (s *site) remedy(candidates []Candidate) clusterreach.Finding {
 		return candidates[0].Fault.Finding()
 	case svc.Name == "":
 		f.Message, f.Fix = "no address of the API server is known for this vantage", "give an address, or a kubeconfig whose server answers"
+	case svc.Unread && svc.NodePort == 0:
+		f.Message += ": it could not be read"
+		f.Fix = "make it readable, or give its address"
 	case s.pending() != "":
 		f.Message += ": it " + s.pending()
 		f.Fix = "wait for it, or check its name"

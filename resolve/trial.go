@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -33,16 +34,17 @@ func (v Verifier) try(ctx context.Context, s *site, c Candidate) trial {
 	}
 	p := v.Prober.Anonymous()
 	p.TLS = cmp.Or(p.TLS, new(tls.Config))
-	p.TLS.ServerName = c.ServerName
 	if c.trust != configured {
-		p.TLS.InsecureSkipVerify = false
+		t.ServerName, p.TLS.InsecureSkipVerify = "", false
 		p.Allow = guard.Both(c.trust.guard(), p.Allow)
+		// A dialer of the caller's would hide from the guard what a name resolves to.
+		p.Resolver = cmp.Or[probe.Resolver](p.Resolver, net.DefaultResolver)
 		if isLocal(u.Hostname()) && proxied(p, u) {
 			t.Reason = "not dialled: the configured proxy would take it for its own loopback"
 			return t
 		}
 	}
-	if v.Check != nil {
+	if p.TLS.ServerName = t.ServerName; v.Check != nil {
 		return t.check(ctx, p, u, v.Check)
 	}
 
@@ -52,8 +54,8 @@ func (v Verifier) try(ctx context.Context, s *site, c Candidate) trial {
 		target = c.URL + "/"
 	}
 	result, err := p.Check(ctx, target)
-	if probe.CauseOf(err) == probe.CertWrongName && p.TLS.RootCAs != nil {
-		if name := s.standIn(result.Certificates[0]); name != "" {
+	if probe.CauseOf(err) == probe.CertWrongName && p.TLS.RootCAs != nil && len(result.Certificates) > 0 { // else it is the proxy's
+		if name := s.standIn(result.Certificates[0], v.ServiceNamesOnly); name != "" {
 			t.noteStandIn(probe.Explain(err), name)
 			p.TLS.ServerName, t.ServerName = name, name
 			result, err = p.Check(ctx, target)
@@ -122,15 +124,15 @@ func viaEnv(p probe.Prober, u *url.URL) bool {
 
 // standIn returns an expected name that leaf bears. Not just any name will do:
 // a cluster's CA also signs its kubelets' certificates.
-func (s *site) standIn(leaf *x509.Certificate) string {
-	names := s.serviceNames()
-	if s.Service.Name == "" {
-		names = append([]string{s.ServerName, "kubernetes"}, names...)
-	} else {
-		names = append(names, "kubernetes")
-	}
+func (s *site) standIn(leaf *x509.Certificate, serviceNamesOnly bool) string {
+	names, api := s.serviceNames(), []string{"kubernetes"}
 	if s.server != nil && !isLocal(s.server.Hostname()) {
-		names = append(names, s.server.Hostname())
+		api = append(api, s.server.Hostname())
+	}
+	if s.Service.Name == "" {
+		names = slices.Concat([]string{s.ServerName}, api, names)
+	} else if !serviceNamesOnly {
+		names = append(names, api...)
 	}
 	for _, name := range names {
 		if name != "" && leaf.VerifyHostname(name) == nil {

@@ -50,6 +50,10 @@ type Verifier struct {
 	// an expected one: the Service's, "kubernetes" or the kubeconfig's host.
 	Prober probe.Prober
 
+	// ServiceNamesOnly lets no name but its own stand in for a Service. Set it if
+	// the CA is the cluster's, under which the other two mean the API server.
+	ServiceNamesOnly bool
+
 	// Check, if set, proves a server's identity in place of its certificate. It
 	// is called concurrently, for the candidates that take a connection.
 	Check func(context.Context, Candidate) error

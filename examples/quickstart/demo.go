@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/kube"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 )
 
@@ -17,18 +18,19 @@ func demo(ctx context.Context) (bool, error) {
 	defer api.Close()
 	squid := probetest.NewDenyingProxy()
 	defer squid.Close()
+	network := probetest.Network{"dev-control-plane:6443": api, "squid:3128": squid}
 	config := &rest.Config{
 		Host:            "https://dev-control-plane:6443",
 		TLSClientConfig: rest.TLSClientConfig{CAData: api.CA},
-		Dial:            probetest.Dialer(map[string]*probetest.Server{"dev-control-plane:6443": api, "squid:3128": squid}),
+		Dial:            network.Dial,
 	}
 
 	fmt.Println("With HTTPS_PROXY=http://squid:3128:")
-	report, err := examine(ctx, config, []string{"HTTPS_PROXY=http://squid:3128"})
+	report, err := examine(ctx, config, kube.Options{Environ: []string{"HTTPS_PROXY=http://squid:3128"}, Resolver: network})
 	if err != nil {
 		return false, err
 	}
 	fmt.Println("\nWith the environment from that report:")
-	report, err = examine(ctx, config, report.NoProxy.Env.Environ())
+	report, err = examine(ctx, config, kube.Options{Environ: report.NoProxy.Env.Environ(), Resolver: network})
 	return report.OK(), err
 }

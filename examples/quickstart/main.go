@@ -38,13 +38,13 @@ func run(ctx context.Context, kubeconfig string) (bool, error) {
 		// Not err itself: client-go may quote the file, keys and all.
 		return false, fmt.Errorf("%s is missing, or is no usable kubeconfig; clusterreach doctor says why", kubeconfig)
 	}
-	report, err := examine(ctx, config, os.Environ())
+	report, err := examine(ctx, config, kube.Options{})
 	return report.OK(), err
 }
 
 // examine does the whole job, and prints the answers.
-func examine(ctx context.Context, config *rest.Config, environ []string) (doctor.Report, error) {
-	client, err := kube.NewWithOptions(config, kube.Options{Environ: environ})
+func examine(ctx context.Context, config *rest.Config, options kube.Options) (doctor.Report, error) {
+	client, err := kube.NewWithOptions(config, options)
 	if err != nil {
 		return doctor.Report{}, err
 	}

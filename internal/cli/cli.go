@@ -19,6 +19,7 @@ import (
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/internal/environ"
 	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/proxy"
 )
 
@@ -39,9 +40,10 @@ type System struct {
 	Stdout, Stderr io.Writer
 	Environ        []string
 
-	// Dial and Local, if set, stand in for the machine's network.
-	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
-	Local []netip.Prefix
+	// Dial, Resolver and Local, if set, stand in for the machine's network.
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	Resolver probe.Resolver
+	Local    []netip.Prefix
 }
 
 // An app is one run of the command.
@@ -138,6 +140,10 @@ func (a *app) examples(lines ...string) string {
 func (a *app) getenv(name string) string { return environ.Get(a.Environ, name) }
 
 func (a *app) env() proxy.Env { return proxy.FromEnviron(a.Environ) }
+
+func (a *app) prober() probe.Prober {
+	return probe.Prober{ProxyEnv: new(a.env()), Dial: a.Dial, Resolver: a.Resolver}
+}
 
 // warn prints findings to standard error, beside a result that is meant for a program.
 func (a *app) warn(findings clusterreach.Findings) {

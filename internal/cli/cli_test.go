@@ -23,7 +23,7 @@ const secret = "s3cr3t-planted"
 type world struct {
 	t          *testing.T
 	api        *apitest.API
-	servers    map[string]*probetest.Server
+	servers    probetest.Network
 	dir        string
 	kubeconfig string // its text
 	environ    []string
@@ -37,7 +37,7 @@ func newWorld(t *testing.T) *world {
 	server, squid := probetest.NewTLS(w.api, apitest.Names("dev-control-plane")...), probetest.NewDenyingProxy()
 	t.Cleanup(server.Close)
 	t.Cleanup(squid.Close)
-	w.servers = map[string]*probetest.Server{"dev-control-plane:6443": server, "squid:3128": squid}
+	w.servers = probetest.Network{"dev-control-plane:6443": server, "squid:3128": squid}
 	w.kubeconfig = fmt.Sprintf(`apiVersion: v1
 kind: Config
 current-context: dev
@@ -97,7 +97,7 @@ func (w *world) runUnchecked(line string) outcome {
 	var stdout, stderr strings.Builder
 	code := cli.Run(w.t.Context(), args, cli.System{
 		Stdin: strings.NewReader(w.stdin), Stdout: &stdout, Stderr: &stderr, Environ: w.environ,
-		Dial: probetest.Dialer(w.servers), Local: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")},
+		Dial: w.servers.Dial, Resolver: w.servers, Local: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")},
 	})
 	short := strings.NewReplacer(w.dir+string(filepath.Separator), "DIR/")
 	return outcome{code, short.Replace(stdout.String()), short.Replace(stderr.String())}

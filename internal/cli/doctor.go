@@ -53,7 +53,7 @@ one screen, with the first cause on top; -o json has everything.`,
 		a.status.set("examining " + client.Server())
 		r := doctor.Run(cmd.Context(), client, doctor.Options{})
 		j := doctorJSON{r.OK(), newEndpointJSON(r.Endpoint), newNoProxyJSON(r.NoProxy), newHealthJSON(r.Health), orEmpty(r.Findings)}
-		view := doctorView{r, client.Env(), client.Server(), a.noProxyLine(k)}
+		view := doctorView{r, client.Env(), client.Server(), client.Prober().Proxy != nil, a.noProxyLine(k)}
 		return a.show(j, func() { view.draw(a.out) }, !r.OK())
 	}
 	return cmd
@@ -87,9 +87,10 @@ func quoter(quote string) func(string) string {
 // A doctorView is a report on one screen.
 type doctorView struct {
 	doctor.Report
-	env     proxy.Env
-	server  string
-	mendEnv string
+	env        proxy.Env
+	server     string
+	fixedProxy bool // the kubeconfig has a proxy-url
+	mendEnv    string
 }
 
 func (v doctorView) draw(s *screen) {
@@ -179,6 +180,10 @@ func briefly(fault *probe.Error) string {
 }
 
 func (v doctorView) drawProxy(s *screen) {
+	if v.fixedProxy {
+		heading(s, "Proxy", "kubectl uses the kubeconfig's proxy-url, and ignores NO_PROXY")
+		return
+	}
 	if !v.env.Enabled() {
 		heading(s, "Proxy", "none is set in the environment")
 		return

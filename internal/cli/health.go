@@ -77,16 +77,16 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 	if err != nil {
 		return err
 	}
-	var broken clusterreach.Findings
+	var remarks clusterreach.Findings
 	if f.manifests != "" {
 		var static []healthz.Target
-		if static, broken, err = kube.ReadManifests(f.manifests); err != nil {
+		if static, remarks, err = kube.ReadManifests(f.manifests); err != nil {
 			return badFlag("manifests", err)
 		}
 		options.Targets = append(options.Targets, static...)
 	}
 	checker := healthz.Checker{
-		Prober:  probe.Prober{ProxyEnv: new(a.env()), Dial: a.Dial},
+		Prober:  a.prober(),
 		Targets: options.Targets, Expect: options.Expect, Liveness: options.Liveness, Exclude: options.Exclude,
 	}
 	switch client, err := a.client(f.kube); {
@@ -103,13 +103,28 @@ func (a *app) health(ctx context.Context, f *healthFlags) error {
 	if f.wait.Duration > 0 {
 		ctx, cancel := f.wait.bound(ctx)
 		defer cancel()
-		report, err = checker.Wait(ctx)
+		checker.Strict = f.strict
+		if report, err = checker.Wait(ctx); err != nil && !report.Findings.HasError() {
+			remarks = append(remarks, waitEnded(err, report))
+		}
 	} else {
-		report, err = checker.Check(ctx)
+		report, _ = checker.Check(ctx) // its findings say the same as the error
 	}
-	report.Findings = append(report.Findings, broken...).Sorted()
-	fault := err != nil || report.Findings.HasError() || f.strict && len(notHealthy(report)) > 0
+	report.Findings = append(report.Findings, remarks...).Sorted()
+	fault := report.Findings.HasError() || f.strict && len(notHealthy(report)) > 0
 	return a.show(newHealthJSON(report), func() { a.out.health(report) }, fault)
+}
+
+// waitEnded tells of a wait that ended with nothing worse than unknown.
+func waitEnded(err error, r healthz.Report) clusterreach.Finding {
+	f := clusterreach.Finding{
+		Severity: clusterreach.Warning, Code: "wait-ended", Message: "the wait ended before these were known to be healthy: " + text.List(notHealthy(r), 6),
+		Fix: "wait longer, or name the components that this cluster has with --expect",
+	}
+	if errors.Is(err, context.Canceled) {
+		f.Severity = clusterreach.Error
+	}
+	return f
 }
 
 func notHealthy(r healthz.Report) []healthz.Component {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ func (a *app) hostAddressCommand() *cobra.Command {
 		Example: a.examples("host-address", "host-address --toward 192.168.56.1"),
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			q, err := hostQuery(cmd.Context(), toward, family, address)
+			q, err := a.hostQuery(cmd.Context(), toward, family, address)
 			if err != nil {
 				return err
 			}
@@ -75,7 +76,7 @@ func parseFamily(s string) (resolve.Family, error) {
 	return 0, badFlag("family", errors.New("choose from 4, 6"))
 }
 
-func hostQuery(ctx context.Context, toward, family, address string) (q resolve.HostQuery, err error) {
+func (a *app) hostQuery(ctx context.Context, toward, family, address string) (q resolve.HostQuery, err error) {
 	if q.Family, err = parseFamily(family); err != nil {
 		return q, err
 	}
@@ -89,7 +90,7 @@ func hostQuery(ctx context.Context, toward, family, address string) (q resolve.H
 	if err != nil {
 		return q, badFlag("toward", err)
 	}
-	found, err := net.DefaultResolver.LookupNetIP(ctx, strings.TrimSuffix(fmt.Sprint("ip", q.Family), "0"), u.Hostname())
+	found, err := cmp.Or[probe.Resolver](a.Resolver, net.DefaultResolver).LookupNetIP(ctx, strings.TrimSuffix(fmt.Sprint("ip", q.Family), "0"), u.Hostname())
 	if err != nil {
 		return q, badFlag("toward", err)
 	}

@@ -70,7 +70,7 @@ func (a *app) client(k *kubeFlags) (*kube.Client, error) {
 		return nil, err
 	}
 	config.UserAgent, config.Dial = "clusterreach", a.Dial
-	client, err := kube.NewWithOptions(config, kube.Options{Environ: a.Environ, Local: a.Local})
+	client, err := kube.NewWithOptions(config, kube.Options{Environ: a.Environ, Resolver: a.Resolver, Local: a.Local})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", k.source(rules), err)
 	}
@@ -131,6 +131,8 @@ func (a *app) load(rules *clientcmd.ClientConfigLoadingRules, k *kubeFlags) (*re
 		return nil, fmt.Errorf("%s: the server %q has blanks around it", k.source(rules), text.RawURL(config.Host))
 	case err == nil:
 		return config, nil
+	case strings.Contains(err.Error(), "proxy-url"): // client-go would quote it whole
+		return nil, fmt.Errorf("%s: proxy-url must be a URL that starts with http://, https:// or socks5://, with its password percent-encoded", k.source(rules))
 	case !clientcmd.IsEmptyConfig(err):
 		return nil, fmt.Errorf("%s: %s", k.source(rules), text.Error(err))
 	case context != nil:

@@ -153,7 +153,7 @@ func (a *app) noProxy(cmd *cobra.Command, f *clusterFlags, formatName, gateway s
 
 // conflicts picks what the output has settled without being asked to.
 func conflicts(audit clusterreach.Findings) clusterreach.Findings {
-	return slices.DeleteFunc(audit, func(f clusterreach.Finding) bool { return f.Code != "proxy-conflict" })
+	return slices.DeleteFunc(audit, func(f clusterreach.Finding) bool { return f.Code != "proxy-conflict" && f.Code != "no-proxy-conflict" })
 }
 
 type noProxyJSON struct {

@@ -23,7 +23,7 @@ func (a *app) portCommand() *cobra.Command {
 		Example: a.examples("port 127.0.0.1:8080", "port :6443"),
 		Args:    needs("one HOST:PORT", 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := probe.Prober{Dial: a.Dial}.CheckPort(cmd.Context(), args[0])
+			p, err := a.prober().CheckPort(cmd.Context(), args[0])
 			if fault := probe.Explain(err); fault != nil && fault.Cause == probe.BadURL {
 				return fmt.Errorf("bad address %q: %s", fault.URL, fault.Message)
 			} else if fault != nil {

@@ -75,7 +75,8 @@ func (a *app) probe(cmd *cobra.Command, f *probeFlags, url string) error {
 	if err != nil {
 		return err
 	}
-	p := probe.Prober{TLS: config, ProxyEnv: new(a.env()), Dial: a.Dial, Timeout: f.timeout.Duration}
+	p := a.prober()
+	p.TLS, p.Timeout = config, f.timeout.Duration
 	ctx, check := cmd.Context(), p.Check
 	if f.wait.Duration > 0 {
 		p.Waiting.Progress = func(progress probe.Progress) {

@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/clusterreach/clusterreach/internal/pki"
@@ -60,31 +59,6 @@ func NewDenyingProxy() *Server {
 func (s *Server) Close() {
 	_ = s.server.Close()
 	s.serving.Wait()
-}
-
-// Dialer returns a dial function for a made-up network, in which each given
-// "host:port" leads to its server. Any other port of a given host, or of
-// loopback, refuses; any other address has no route; any other name does not
-// exist. Nothing is looked up, and nothing but the servers is dialled.
-func Dialer(servers map[string]*Server) func(ctx context.Context, network, address string) (net.Conn, error) {
-	targets, hosts := make(map[string]string), map[string]bool{"localhost": true}
-	for address, s := range servers {
-		host, _, _ := net.SplitHostPort(address)
-		targets[address], hosts[host] = s.Addr.String(), true
-	}
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if target, ok := targets[address]; ok {
-			return new(net.Dialer).DialContext(ctx, "tcp", target)
-		}
-		host, _, _ := net.SplitHostPort(address)
-		failure := &net.OpError{Op: "dial", Net: network, Err: syscall.ENETUNREACH}
-		if ip, err := netip.ParseAddr(host); hosts[host] || ip.IsLoopback() {
-			failure.Err = syscall.ECONNREFUSED
-		} else if err != nil {
-			failure.Err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
-		}
-		return nil, failure
-	}
 }
 
 func secure(names []string) []string {
