@@ -64,7 +64,7 @@ func etcdThrough(api answer) Verdict {
 		switch {
 		case !strings.HasPrefix(check.Name, "etcd") || check.Excluded:
 		case !check.OK:
-			return Verdict{Unhealthy, ByAPIServer, "the API server's check " + check.Name + " fails: " + cmp.Or(check.Reason, "no reason given")}
+			return Verdict{Unhealthy, ByAPIServer, "the API server's check of it fails: " + cmp.Or(check.Reason, "no reason given")}
 		default:
 			v = Verdict{Healthy, ByAPIServer, "the API server's check of it passes"}
 		}

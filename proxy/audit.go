@@ -179,11 +179,11 @@ func (e Env) auditLimits(c Cluster, needs []need) clusterreach.Findings {
 		note("bare IPv6 addresses mean nothing to "+who(clients, nil),
 			"use host names; for python-urllib, name it as a client to get addresses in brackets too")
 	}
-	concerns := func(client Client) bool { return len(c.Clients) == 0 || slices.Contains(c.Clients, client) }
-	if v, err := e.view(BusyBoxWget); err == nil && concerns(BusyBoxWget) && v.usesProxy() {
+	busybox := len(c.Clients) == 0 || slices.Contains(c.Clients, BusyBoxWget)
+	if v, err := e.view(BusyBoxWget); err == nil && busybox && v.usesProxy() {
 		note("busybox-wget reads no list, and sends everything to the proxy", "run it with -Y off")
 	}
-	if v, err := e.view(Java); err == nil && concerns(Java) && !v.usesProxy() {
+	if v, err := e.view(Java); err == nil && slices.Contains(c.Clients, Java) && !v.usesProxy() {
 		note("java ignores the proxy variables, and sends everything direct", "if it needs the proxy, put the java format in JAVA_TOOL_OPTIONS")
 	}
 	return findings

@@ -99,10 +99,10 @@ func TestAuditOfVariables(t *testing.T) {
 		{"HTTP_PROXY=http://a", "proxy-case", "curl, curl-7.88, curl-old and wget"},
 		{"http_proxy=http://a REQUEST_METHOD=GET", "proxy-cgi", "Go fails"},
 		{"http_proxy=http://a", "client-limit", "busybox-wget"},
-		{"http_proxy=http://a", "client-limit", "java"},
 	} {
 		wantFinding(t, proxy.FromEnviron(words(tt.environ)).Audit(proxy.Cluster{}), tt.code, tt.says)
 	}
+	wantFinding(t, behind("").Audit(proxy.Cluster{Clients: []proxy.Client{proxy.Java}}), "client-limit", "JAVA_TOOL_OPTIONS")
 }
 
 func TestAuditOfOurOwnListHasOnlyNotes(t *testing.T) {

@@ -40,8 +40,8 @@ type Change struct {
 	Setting string // how to make it
 }
 
-// AdviseNode searches for the address list that serves the most consumers as
-// they are and, among those, the most of the rest with one setting each. It
+// AdviseNode searches for the address list that can serve the most consumers
+// and, among those, the one that takes the fewest changed settings. It
 // fails for an address that is neither a name nor an IP address.
 func AdviseNode(roles NodeRoles, consumers []Consumer) (Advice, error) {
 	hosts, err := roles.hosts()
@@ -153,13 +153,13 @@ func (l layout) serve(c Consumer) (_ slot, setting string, ok bool) {
 	return slot{}, "", false
 }
 
-// score counts those served as they are, those served at all, and against it
+// score counts those served at all, those served as they are, and against it
 // the addresses. An InternalIP is free, since so much else expects one.
 func (l layout) score(consumers []Consumer) (score [3]int) {
 	for _, c := range consumers {
 		if _, setting, ok := l.serve(c); ok {
-			if score[1]++; setting == "" {
-				score[0]++
+			if score[0]++; setting == "" {
+				score[1]++
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"runtime"
@@ -227,11 +226,13 @@ func (v doctorView) drawHealth(s *screen) {
 		}
 		status := v.Health.Status(component)
 		alike := slices.DeleteFunc(slices.Clone(results[:n]), func(r healthz.Result) bool { return r.Status != status })
-		who := text.Short(cmp.Or(alike[0].Instance, "-"), 21)
-		if n > 1 {
-			who = fmt.Sprintf("%d of %d", len(alike), n)
+		message := alike[0].Message
+		if n > 1 && status == healthz.Healthy {
+			message = fmt.Sprintf("%d of %d instances are known to be healthy", len(alike), n)
+		} else if n > 1 {
+			message = fmt.Sprintf("%d of %d: %s", len(alike), n, message)
 		}
-		rows = append(rows, []string{s.mark(markOfStatus(status)) + string(component), s.paint(dim, who), text.Short(alike[0].Message, 64)})
+		rows = append(rows, []string{s.mark(markOfStatus(status)) + string(component), text.Short(message, 100)})
 		results = results[n:]
 	}
 	s.table("  ", rows)

@@ -133,9 +133,6 @@ func (a *app) noProxy(cmd *cobra.Command, f *clusterFlags, formatName, gateway s
 	if err != nil {
 		return err
 	}
-	if format == proxy.FormatJava && len(cluster.Clients) == 0 {
-		cluster.Clients = []proxy.Client{proxy.Java}
-	}
 	if env, err = env.Bypass(cluster); err != nil {
 		return err
 	}
@@ -143,8 +140,12 @@ func (a *app) noProxy(cmd *cobra.Command, f *clusterFlags, formatName, gateway s
 	if err != nil {
 		return err
 	}
+	readers := env
+	if format == proxy.FormatJava {
+		readers, cluster.Clients = proxy.FromEnviron(append(env.Environ(), "JAVA_TOOL_OPTIONS="+rendered)), []proxy.Client{proxy.Java}
+	}
 	result := doctor.NoProxy{Env: env, Missing: a.env().Missing(cluster)}
-	result.Findings = slices.Concat(findings, conflicts(a.env().Audit(cluster)), moved, env.Audit(cluster)).Sorted()
+	result.Findings = slices.Concat(findings, conflicts(a.env().Audit(cluster)), moved, readers.Audit(cluster)).Sorted()
 	return a.show(newNoProxyJSON(result), func() {
 		a.out.write(rendered)
 		a.warn(result.Findings)

@@ -128,7 +128,7 @@ func pad(painted string, width int) string {
 func (s *screen) hang(lead string, st style, words string) {
 	indent := visible(lead)
 	room := s.width - indent
-	if words = text.Line(words); room < 30 && utf8.RuneCountInString(words) > room {
+	if words = text.Line(words); words != "" && room < 30 && utf8.RuneCountInString(words) > room {
 		s.line(lead)
 		lead, indent, room = strings.Repeat(" ", 6), 6, s.width-6
 	}

@@ -1,0 +1,66 @@
+package healthz_test
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/clusterreach/clusterreach/healthz"
+	"github.com/clusterreach/clusterreach/internal/listing"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+func TestFromFlags(t *testing.T) {
+	for line, want := range map[string][2]string{ // on this machine, and on 10.0.0.5
+		"kube-apiserver": {"https://127.0.0.1:6443", "https://10.0.0.5:6443"},
+		"kube-apiserver --advertise-address=10.0.0.6 --secure-port 8443":  {"https://127.0.0.1:8443", "https://10.0.0.6:8443"},
+		"kube-scheduler --bind-address=127.0.0.1 --port=0":                {"https://127.0.0.1:10259", "https://127.0.0.1:10259"},
+		"kube-scheduler --bind_address :: --secure-port=1 -secure-port=2": {"https://[::1]:2", "https://10.0.0.5:2"},
+		"kube-scheduler --secure-port=0":                                  {"http://127.0.0.1:10251", "http://10.0.0.5:10251"},
+		"kube-scheduler --secure-port=0 --port=0":                         {"", ""},
+		"kube-controller-manager --leader-elect --bind-address=fd00::5":   {"https://[fd00::5]:10257", "https://[fd00::5]:10257"},
+		"etcd": {"http://localhost:2379", "http://localhost:2379"},
+		"etcd --listen-client-urls=https://0.0.0.0:2379":                                  {"https://127.0.0.1:2379", "https://10.0.0.5:2379"},
+		"etcd --listen-client-urls=https://[::]:2379":                                     {"https://[::1]:2379", "https://10.0.0.5:2379"},
+		"etcd --listen-client-urls=unix://a:0,https://10.0.0.6:1,https://127.0.0.1:2":     {"https://127.0.0.1:2", "https://10.0.0.6:1"},
+		"etcd --listen-client-urls=https://[::]:1 --listen-metrics-urls=http://0.0.0.0:2": {"http://127.0.0.1:2", "http://10.0.0.5:2"},
+		"kubelet":                  {"http://127.0.0.1:10248", "http://127.0.0.1:10248"},
+		"kubelet --healthz-port=0": {"", ""},
+		"kube-proxy --healthz-bind-address=[::]:1": {"http://[::1]:1", "http://10.0.0.5:1"},
+	} {
+		args := strings.Fields(line)
+		component := healthz.ComponentNamed(args[0])
+		for _, args := range [][]string{args, {"/bin/sh", "-c", "exec " + strings.Join(args, " \\\n  ")}} {
+			local, err := healthz.FromFlags(component, args)
+			remote, remoteErr := healthz.FromRemoteFlags(component, args, netip.MustParseAddr("10.0.0.5"))
+			equal(t, line, fmt.Sprint(want, false, true, nil, nil), fmt.Sprint([2]string{local.URL, remote.URL}, local.Discovered, remote.Discovered, err, remoteErr))
+		}
+	}
+	target, _ := healthz.FromFlags(healthz.Scheduler, []string{"--leader-elect=False"})
+	equal(t, "without election", true, target.NoElection)
+	for component, flag := range map[healthz.Component]string{"mine": "", healthz.Scheduler: "--secure-port=x", healthz.Etcd: "--listen-client-urls=unix://a"} {
+		if target, err := healthz.FromFlags(component, []string{flag}); err == nil {
+			t.Errorf("%s %s gave %+v", component, flag, target)
+		}
+	}
+}
+
+func FuzzFlagsAndListing(f *testing.F) {
+	f.Add("--bind-address\x00::\x00--listen-client-urls=https://a:1,b\x00-c\x00x --port 0", "[+]a ok\r\n[-]b failed: \x1b")
+	f.Fuzz(func(t *testing.T, args, body string) {
+		for _, c := range []healthz.Component{healthz.APIServer, healthz.Etcd, healthz.Scheduler, healthz.Kubelet, healthz.KubeProxy} {
+			if target, _ := healthz.FromFlags(c, strings.Split(args, "\x00")); target.URL != "" {
+				if _, err := probe.ParseURL(target.URL); err != nil && len(args) < 1<<14 {
+					t.Errorf("%s: %v", c, err)
+				}
+			}
+		}
+		for _, check := range listing.Parse([]byte(body)) {
+			if strings.ContainsFunc(check.Name+check.Reason, unicode.IsControl) {
+				t.Errorf("a control character in %+v", check)
+			}
+		}
+	})
+}
