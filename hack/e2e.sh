@@ -31,11 +31,28 @@ kubernetes() {
 KUBE_BIN=$(kubernetes KUBE_BIN 1.34.3)
 KUBE_BIN_OLD=$(kubernetes KUBE_BIN_OLD 1.18.8)
 debian_install etcd-server:etcd squid:squid tinyproxy-bin:tinyproxy microsocks:microsocks \
-  nftables:nft iproute2:ip util-linux:nsenter curl:curl
+  nftables:nft iproute2:ip util-linux:nsenter curl:curl openssl:openssl time:/usr/bin/time wget:wget busybox:busybox ruby:ruby \
+  python3-requests:/usr/lib/python3/dist-packages/requests default-jdk-headless:javac systemd:/lib/systemd/systemd
 
 bin=$(mktemp -d)
 trap 'rm -rf "$bin"' EXIT
-go build -o "$bin" ./cmd/clusterreach ./examples/...
+go build -o "$bin" ./cmd/clusterreach ./examples/quickstart
+
+# extra NAME PROGRAM PACKAGE VERSION: provides a program that only the proxy tests use, as NAME.
+extra() {
+  local dir
+  if [[ -e $cache/$3-$4/.complete ]] || command -v micromamba >/dev/null; then
+    dir=$(conda_install "$3-$4" "" "$3=$4")
+    printf '#!/bin/bash\nexec %q "$@"\n' "$dir/$2" >"$bin/$1"
+    chmod +x "$bin/$1"
+  elif ! command -v "$1" >/dev/null; then
+    echo "e2e.sh: without micromamba, put $3 $4 on PATH as $1; the tests that use it will fail" >&2
+  fi
+}
+extra curl-8.23 curl curl 8.23.0
+extra curl-7.85 curl curl 7.85.0
+extra pwsh pwsh powershell 7.6.6
+extra docker docker docker-cli 29.5.2
 
 # Only the test binary runs as root, so the build cache stays the user's.
 run="env 'PATH=$bin:$PATH:/usr/sbin:/sbin' 'KUBE_BIN=$KUBE_BIN' 'KUBE_BIN_OLD=$KUBE_BIN_OLD'"

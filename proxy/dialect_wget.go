@@ -14,14 +14,13 @@ func readWget(vars variables) *view {
 		listVariable: list.name,
 		find:         func(list *index, t target) string { return list.findName(t.name()) },
 	}
-	fields := strings.Split(list.value, ",")
-	for i, e := range fields {
+	for i, e := range strings.Split(list.value, ",") {
 		if i > 0 {
 			e = strings.TrimLeft(e, cSpace)
 		}
 		if e != "" {
 			v.list.addName(lowerASCII(e), e)
-		} else if i < len(fields)-1 {
+		} else if list.value != "" {
 			v.list.addTail(".", ",") // an empty entry matches every name that ends in a dot
 		}
 	}

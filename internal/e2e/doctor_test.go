@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,19 +19,12 @@ import (
 // serveTLS answers on a host with the given text.
 func serveTLS(t *testing.T, h *lab.Host, address string, cert pki.Pair, answer string) {
 	t.Helper()
-	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) }),
-		ReadHeaderTimeout: time.Minute,
-		ErrorLog:          log.New(io.Discard, "", 0),
-	}
-	listener := tls.NewListener(h.Listen(address), &tls.Config{Certificates: cert.TLS()})
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
+	h.Serve(address, cert.TLS(), func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) })
 }
 
 // twoInterfaces is a VirtualBox guest: its node address is the NAT interface's,
 // which the client cannot route, and the kubeconfig has the other one.
-func twoInterfaces(t *testing.T, o lab.ClusterOptions) (l *lab.Lab, client, vm *lab.Host, c *lab.Cluster) {
+func twoInterfaces(t testing.TB, o lab.ClusterOptions) (l *lab.Lab, client, vm *lab.Host, c *lab.Cluster) {
 	t.Helper()
 	l = lab.New(t)
 	client, vm = l.Host("client"), l.Host("cp1")

@@ -6,17 +6,28 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
 )
 
-func TestMain(m *testing.M) { os.Exit(lab.Main(m)) }
+func TestMain(m *testing.M) {
+	if os.Getenv(peerVariable) == "" {
+		os.Exit(lab.Main(m))
+	}
+	if ip, err := utilnet.ChooseHostInterface(); err == nil {
+		fmt.Println(ip)
+	} else {
+		fmt.Println("error")
+	}
+}
 
 // The JSON of the commands, spelled out again so that a renamed field fails.
 type (

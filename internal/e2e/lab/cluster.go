@@ -178,6 +178,18 @@ func (c *Cluster) StartControllerManager(on *Host, flags ...string) *Process {
 	return on.Start(c.Program("kube-controller-manager"), slices.Concat(c.controllerFlags(), []string{"--controllers=namespace"}, flags)...)
 }
 
+// StartKubeProxy starts kube-proxy with nftables on the cluster's host, which
+// must have a Node. It leaves the machine's conntrack settings alone.
+func (c *Cluster) StartKubeProxy(flags ...string) *Process {
+	h := c.host
+	h.lab.t.Helper()
+	h.Must("sh", "-c", "echo 1 | tee /proc/sys/net/ipv4/ip_forward /proc/sys/net/ipv6/conf/all/forwarding")
+	return h.Start(c.Program("kube-proxy"), append([]string{
+		"--kubeconfig=" + c.Kubeconfig(c.URL()), "--proxy-mode=nftables",
+		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
+	}, flags...)...)
+}
+
 // AwaitLeader waits until a process on a host holds a lease in kube-system.
 func (c *Cluster) AwaitLeader(name string, on *Host) {
 	l := c.host.lab

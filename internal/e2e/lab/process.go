@@ -104,7 +104,7 @@ func (s Shell) Start(program string, args ...string) *Process {
 	l.t.Cleanup(func() {
 		if p.Stop(syscall.SIGKILL); l.t.Failed() {
 			output := p.Output()
-			l.t.Logf("the end of %s's output on %s:\n%s", name, s.host.Name, output[max(len(output)-1000, 0):])
+			l.t.Logf("the end of %s's output on %s:\n%s", name, s.host.Name, output[max(len(output)-500, 0):])
 		}
 	})
 	return p
@@ -122,12 +122,12 @@ func (p *Process) Output() string {
 	return string(data)
 }
 
-// Stop sends a signal to p and its children, and waits for p's end. After 30
+// Stop sends a signal to p and its children, and returns p's exit code. After 30
 // seconds it kills them.
-func (p *Process) Stop(signal syscall.Signal) {
+func (p *Process) Stop(signal syscall.Signal) int {
 	select {
 	case <-p.done:
-		return
+		return p.cmd.ProcessState.ExitCode()
 	default:
 	}
 	_ = syscall.Kill(-p.cmd.Process.Pid, signal)
@@ -137,4 +137,5 @@ func (p *Process) Stop(signal syscall.Signal) {
 		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
 		<-p.done
 	}
+	return p.cmd.ProcessState.ExitCode()
 }

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs every speed target beside its peer, and prints the ratios and how time and
+# memory grow at ten times the size. It takes some minutes, needs what
+# hack/e2e.sh needs, and wants an idle machine.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+results=$(mktemp)
+trap 'rm "$results"' EXIT
+
+bench() { go test ./internal/peer -run '^$' -bench "$1" -benchtime "$2"; }
+{
+  bench 'Route|Growth' 300ms
+  bench 'Check|FirstAnswers' 2000x
+  bench Wait 31x
+  bench ThreeSilent 1x
+  hack/e2e.sh -run '^$' -bench Cluster -benchtime 5x
+} >"$results" || {
+  cat "$results" >&2
+  exit 1
+}
+grep -m1 '^cpu:' "$results"
+awk -f hack/bench.awk "$results"

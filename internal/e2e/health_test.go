@@ -1,0 +1,191 @@
+//go:build e2e && linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/pki"
+)
+
+// health returns a line for each result, such as "scheduler cp1 healthy lease".
+func health(t *testing.T, sh lab.Shell, code int, args ...string) (rows []string) {
+	t.Helper()
+	for _, c := range ask[healthJSON](t, sh, code, append([]string{"health"}, args...)...).Components {
+		rows = append(rows, strings.Join(strings.Fields(fmt.Sprint(c.Component, " ", c.Instance, " ", c.Status, " ", c.Evidence)), " "))
+	}
+	return rows
+}
+
+func statuses(scheduler, manager, etcd string) map[string]string {
+	return map[string]string{"scheduler": scheduler, "controller-manager": manager, "etcd-0": etcd}
+}
+
+// addKubeadmPods has real kubeadm write the manifests and upload its settings,
+// and makes the pods that a kubelet would mirror. It returns their directory.
+func addKubeadmPods(t *testing.T, l *lab.Lab, c *lab.Cluster, vm *lab.Host, edit *strings.Replacer) string {
+	t.Helper()
+	// kubeadm writes below /etc and /var/lib; give this host its own.
+	root := l.Dir("root")
+	vm.Must("sh", "-ec", `for dir in etc var/lib; do
+		mkdir -p "$1/$dir/up" "$1/$dir/work"
+		mount -t overlay overlay -o "lowerdir=/$dir,upperdir=$1/$dir/up,workdir=$1/$dir/work" "/$dir"
+	done
+	ip route add default via 10.0.2.2`, "sh", root)
+	version := strings.TrimSpace(vm.Must(c.Program("kubeadm"), "version", "-o", "short"))
+	api := map[lab.Release]string{lab.Current: "v1beta4", lab.Old: "v1beta2"}[c.Release]
+	config := l.File("kubeadm.yaml", "apiVersion: kubeadm.k8s.io/"+api+"\nkind: ClusterConfiguration\nkubernetesVersion: "+version+
+		"\nnetworking: {podSubnet: 10.244.0.0/16, serviceSubnet: 10.96.0.0/12, dnsDomain: k8s.test}\n")
+	for _, phase := range []string{"control-plane all", "etcd local", "upload-config kubeadm --kubeconfig " + c.Kubeconfig(c.URL())} {
+		vm.Must(c.Program("kubeadm"), append(strings.Fields("init phase "+phase), "--config", config)...)
+	}
+
+	dir := filepath.Join(root, "etc/up/kubernetes/manifests")
+	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		file := filepath.Join(dir, name+".yaml")
+		data, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		data = []byte(edit.Replace(string(data)))
+		pod := new(corev1.Pod)
+		if err := errors.Join(os.WriteFile(file, data, 0o600), yaml.Unmarshal(data, pod)); err != nil {
+			t.Fatal(err)
+		}
+		pod.Spec.Priority = nil // admission sets it
+		c.AddPod(pod, vm, "10.0.2.15")
+	}
+	return dir
+}
+
+func TestHealthOfAKubeadmNode(t *testing.T) {
+	t.Parallel()
+	eachRelease(t, func(t *testing.T, release lab.Release) {
+		l, client, vm, c := twoInterfaces(t, lab.ClusterOptions{Release: release, NoControllers: true})
+		sh := client.With("KUBECONFIG=" + c.Kubeconfig("https://192.168.56.104:6443"))
+		moved := []string{"--secure-port=20259"}
+		if release == lab.Old {
+			moved = append(moved, "--port=0")
+		}
+		scheduler := c.StartScheduler(vm, moved...)
+		c.StartControllerManager(vm)
+		manifests := addKubeadmPods(t, l, c, vm, strings.NewReplacer("10259", "20259"))
+		c.StartKubelet(map[string]*lab.Host{"etcd": vm, "kube-scheduler": vm, "kube-controller-manager": vm})
+
+		// A bootstrapper on the node has only the manifests.
+		local := []string{"--manifests", manifests, "--strict"}
+		equal(t, "from the manifests", []string{
+			"apiserver 127.0.0.1:6443 healthy unverified-probe", "etcd 127.0.0.1:2381 healthy probe",
+			"scheduler 127.0.0.1:20259 healthy unverified-probe", "controller-manager 127.0.0.1:10257 healthy unverified-probe",
+		}, health(t, vm.With(), 0, append(local, "--wait", "1m")...))
+		c.AwaitLeader("kube-scheduler", vm)
+		c.AwaitLeader("kube-controller-manager", vm)
+		equal(t, "from another host", []string{
+			"apiserver 192.168.56.104:6443 healthy probe", "apiserver cp1 healthy pod", "etcd cp1 healthy apiserver",
+			"scheduler cp1 healthy lease", "controller-manager cp1 healthy lease",
+		}, health(t, sh, 0, "--strict"))
+		equal(t, "ComponentStatus with a changed port", statuses("False", "True", "True"), componentStatuses(sh, c))
+		type probed struct{ Components []struct{ URL string } }
+		equal(t, "through a tunnel", "https://127.0.0.1:20259/", ask[probed](t, sh, 0, "health", "--tunnel").Components[3].URL[:24])
+		contains(t, strings.Join(ask[noProxyJSON](t, sh, 0, "noproxy").NoProxy, ","), ",.k8s.test,", ",10.96.0.0/12,10.244.0.0/16")
+
+		// The pod stays Ready, as it would until a kubelet had noticed.
+		scheduler.Stop(syscall.SIGTERM)
+		equal(t, "ended, from the manifests", "scheduler 127.0.0.1:20259 unhealthy probe", health(t, vm.With(), 1, local...)[2])
+		if release == lab.Old {
+			time.Sleep(15 * time.Second) // it does not release its lease
+		}
+		equal(t, "ended, from another host", "scheduler cp1 unhealthy lease", health(t, sh, 1)[3])
+	})
+}
+
+func TestHealthWithEachComponentApart(t *testing.T) {
+	t.Parallel()
+	eachRelease(t, func(t *testing.T, release lab.Release) {
+		l, client, vm, c := twoInterfaces(t, lab.ClusterOptions{Release: release, NoControllers: true, Flags: []string{"--anonymous-auth=false"}})
+		const server = "https://192.168.56.104:6443"
+		sh := client.With("KUBECONFIG=" + c.Kubeconfig(server))
+		one, two, three := l.Host("one"), l.Host("two"), l.Host("three")
+		l.Network(vm.At("172.17.0.1/16"), one.At("172.17.0.2/16"), two.At("172.17.0.3/16"), three.At("172.17.0.4/16"), client.At("172.17.0.9/16"))
+		for _, h := range []*lab.Host{one, two, three} {
+			h.Must("ip", "route", "add", "10.0.2.15", "via", "172.17.0.1")
+		}
+		const api = "apiserver 192.168.56.104:6443 "
+		equal(t, "before they start", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 0))
+
+		leader := c.StartScheduler(one)
+		c.StartControllerManager(three)
+		equal(t, "after a wait", []string{"scheduler one healthy lease", "controller-manager three healthy lease"}, health(t, sh, 0, "--wait", "1m", "--strict")[2:])
+		equal(t, "ComponentStatus", statuses("False", "False", "True"), componentStatuses(sh, c))
+
+		c.StartScheduler(two, "--bind-address=0.0.0.0")
+		standby := []string{"--target", "scheduler=172.17.0.3:10259", "--wait", "1m", "--strict"}
+		equal(t, "a standby", "scheduler 172.17.0.3:10259 healthy unverified-probe", health(t, sh, 0, standby...)[2])
+		leader.Stop(syscall.SIGKILL)
+		for deadline := time.Now().Add(time.Minute); health(t, sh, 0)[2] != "scheduler two healthy lease"; time.Sleep(time.Second) {
+			if time.Now().After(deadline) { // and at no time in between is it unhealthy
+				t.Fatal("the standby did not take over")
+			}
+		}
+
+		nobody := client.With("KUBECONFIG=" + c.KubeconfigFor(server, c.CA.Issue(pki.Request{Name: "nobody"})))
+		equal(t, "without rights", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, nobody, 0))
+		sh.Must(c.Program("kubectl"), "create", "--validate=false", "-f", testdata(t, "../../../docs/rbac.yaml"))
+		sh.Must(c.Program("kubectl"), "create", "clusterrolebinding", "a", "--clusterrole=clusterreach", "--user=nobody")
+		sh.Must(c.Program("kubectl"), "create", "rolebinding", "a", "--role=clusterreach", "--user=nobody", "-n", "kube-system")
+		l.Eventually("the documented rights", func() error {
+			return has(nobody.Run("clusterreach", "doctor", "-o", "json").Stdout, "  },\n  \"findings\": []")
+		})
+		equal(t, "without credentials", []string{api + "unknown none"}, health(t, client.With(), 0, "--target", "apiserver="+server))
+
+		c.Etcd.Stop(syscall.SIGKILL)
+		equal(t, "without etcd", []string{api + "unhealthy probe", "etcd unhealthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 1))
+	})
+}
+
+func TestHealthOnLoopback(t *testing.T) {
+	t.Parallel()
+	eachRelease(t, func(t *testing.T, release lab.Release) {
+		_, _, vm, c := twoInterfaces(t, lab.ClusterOptions{Release: release})
+		kubeconfig := c.Kubeconfig(c.URL())
+		sh := vm.With("KUBECONFIG=" + kubeconfig)
+		equal(t, "ComponentStatus", statuses("True", "True", "True"), componentStatuses(sh, c))
+		equal(t, "health", []string{
+			"apiserver 10.0.2.15:6443 healthy probe", "etcd healthy apiserver", "scheduler cp1 healthy lease", "controller-manager cp1 healthy lease", "kubelet cp1 healthy node",
+		}, health(t, sh, 0, "--expect", "etcd,scheduler,controller-manager,kubelet"))
+		contains(t, sh.Must("quickstart", "-kubeconfig", kubeconfig), "endpoint: https://10.0.2.15:6443", "health:   healthy")
+		if release == lab.Current {
+			c.StartKubeProxy()
+			equal(t, "kube-proxy", []string{"kube-proxy 127.0.0.1:10256 healthy probe"}, health(t, vm.With(), 0, "--target", "kube-proxy=http://127.0.0.1:10256", "--wait", "1m"))
+		}
+	})
+}
+
+// An API server that only the proxy can reach must not be listed.
+func TestServerBeyondTheProxy(t *testing.T) {
+	t.Parallel()
+	l, client, vm, c := twoInterfaces(t, lab.ClusterOptions{NoControllers: true})
+	laptop := l.Host("laptop")
+	l.Network(laptop.At("10.9.0.1/24"), client.At("10.9.0.2/24"))
+	client.Resolve(vm.Name, "192.168.56.104")
+	squid := client.StartSquid("10.9.0.2:3128", "acl SSL_ports port 6443")
+	for _, host := range []string{vm.Name, "192.168.56.104"} {
+		sh := laptop.With("KUBECONFIG="+c.Kubeconfig("https://"+host+":6443"), "HTTPS_PROXY="+squid.URL)
+		got := ask[noProxyJSON](t, sh, 0, "noproxy")
+		equal(t, host+" is listed", false, slices.Contains(got.NoProxy, host))
+		contains(t, strings.Join(codes(got.Findings, "note"), " "), "server-needs-proxy")
+		sh.Must("sh", "-ec", `eval "$(clusterreach noproxy --format sh)"; clusterreach doctor; `+c.Program("kubectl")+" get nodes")
+	}
+}
