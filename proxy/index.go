@@ -134,7 +134,14 @@ func (x *index) findName(host string) string {
 		return ""
 	}
 	for i := 0; i < len(host); i++ {
-		if (host[i] == '.' || x.ragged) && x.mayHave(host[i:]) {
+		if !x.ragged {
+			dot := strings.IndexByte(host[i:], '.')
+			if dot < 0 {
+				break
+			}
+			i += dot
+		}
+		if x.mayHave(host[i:]) {
 			if e := x.tails[host[i:]]; e != "" {
 				return e
 			}

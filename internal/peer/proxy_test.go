@@ -48,7 +48,7 @@ func FuzzGoDialects(f *testing.F) {
 			return
 		}
 		// A host that only a URL's grammar allows cannot be dialled, by any route.
-		if _, err := netip.ParseAddr(u.Hostname()); err != nil && strings.ContainsAny(u.Hostname(), "[]: ") {
+		if _, err := netip.ParseAddr(u.Hostname()); err != nil && strings.Contains(u.Hostname(), ":") || strings.ContainsAny(u.Hostname(), "[] ") {
 			return
 		}
 		xnet, apimachinery := proxiers(t, list)

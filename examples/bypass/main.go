@@ -1,0 +1,49 @@
+// Bypass is kind's part in a cluster behind a proxy: the environment for a node
+// container. Without the node's name in NO_PROXY, the cluster never comes up.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/probe/probetest"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+// nodeEnviron takes what kind holds when it starts a node.
+func nodeEnviron(environ, nodeNames []string, serviceCIDRs, podCIDRs, networkCIDRs string) ([]string, error) {
+	services, err := proxy.ParseSubnets(serviceCIDRs)
+	if err != nil {
+		return nil, err
+	}
+	others, err := proxy.ParseSubnets(podCIDRs, networkCIDRs)
+	if err != nil {
+		return nil, err
+	}
+	env, err := proxy.FromEnviron(environ).Bypass(proxy.Cluster{Names: nodeNames, ServiceSubnets: services, Subnets: others})
+	return env.Environ(), err
+}
+
+func main() {
+	host := []string{"HTTPS_PROXY=http://squid:3128", "NO_PROXY=localhost"}
+	node, err := nodeEnviron(host, []string{"dev-control-plane"}, "10.96.0.0/16", "10.244.0.0/16", "172.18.0.0/16")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	api, squid := probetest.NewTLS(nil, "dev-control-plane"), probetest.NewDenyingProxy()
+	defer api.Close()
+	defer squid.Close()
+	network := probetest.Network{"dev-control-plane:6443": api, "squid:3128": squid}
+	for _, environ := range [][]string{host, node} {
+		fmt.Println("NO_PROXY:", proxy.FromEnviron(environ).NoProxy())
+		kubelet := probe.Prober{TLS: api.TLS, ProxyEnv: new(proxy.FromEnviron(environ)), Dial: network.Dial}
+		if _, err := kubelet.Check(context.Background(), "https://dev-control-plane:6443/readyz"); err != nil {
+			fmt.Printf("  %s: %s\n", probe.CauseOf(err), probe.Explain(err).Hint)
+		} else {
+			fmt.Println("  the API server answers")
+		}
+	}
+}
