@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net"
+	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 
@@ -38,9 +40,13 @@ func run(ctx context.Context) error {
 	cluster := apitest.NewCluster("cp1", "10.0.2.15")
 	api := probetest.NewTLS(cluster, "192.168.56.104")
 	defer api.Close()
-	network := probetest.Network{"192.168.56.104:16443": api}
-	config := &rest.Config{Host: "https://192.168.56.104:16443", TLSClientConfig: rest.TLSClientConfig{CAData: api.CA}, Dial: network.Dial}
-	c, err := kube.NewWithOptions(config, kube.Options{Environ: []string{}, Resolver: network})
+	var network atomic.Pointer[probetest.Network]
+	network.Store(&probetest.Network{"192.168.56.104:16443": api})
+	dial := func(ctx context.Context, kind, address string) (net.Conn, error) {
+		return network.Load().Dial(ctx, kind, address)
+	}
+	config := &rest.Config{Host: "https://192.168.56.104:16443", TLSClientConfig: rest.TLSClientConfig{CAData: api.CA}, Dial: dial}
+	c, err := kube.NewWithOptions(config, kube.Options{Environ: []string{}, Resolver: network.Load()})
 	if err != nil {
 		return err
 	}
@@ -53,7 +59,7 @@ func run(ctx context.Context) error {
 	endpoint, err := install(ctx, c, func(sans resolve.SANs) []byte {
 		fmt.Println("addresses in the certificate:", sans.IPAddresses)
 		karmada = probetest.NewTLS(nil, sans.Strings()...)
-		network["192.168.56.104:32443"] = karmada
+		network.Store(&probetest.Network{"192.168.56.104:16443": api, "192.168.56.104:32443": karmada})
 		cluster.Put(apitest.NodePort("karmada-system", "karmada-apiserver", 5443, 32443))
 		return karmada.CA
 	})

@@ -76,7 +76,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case a.Token != "" && token != "" && token != a.Token:
 		refuse(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
 	case r.URL.Path == "/version":
-		_, _ = io.WriteString(w, `{"major": "1", "minor": "34"}`)
+		_, _ = io.WriteString(w, `{"major": "1", "minor": "34", "gitVersion": "v1.34.0"}`)
 	case r.URL.Path == "/readyz" && a.EtcdDown:
 		http.Error(w, "[+]ping ok\n[-]etcd failed: reason withheld\nreadyz check failed", http.StatusInternalServerError)
 	case r.URL.Path == "/readyz":

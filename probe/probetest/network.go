@@ -11,7 +11,7 @@ import (
 
 // A Network is a made-up network in which each "host:port" leads to a server.
 // Use it as a resolver, and its Dial method as a dialer: nothing is then looked
-// up, and nothing but those servers is dialled.
+// up, and nothing but those servers is dialled. Do not change it while it is in use.
 type Network map[string]*Server
 
 // hosts returns the address of each host; those of names are made up.

@@ -1,0 +1,35 @@
+// A user of all that the light packages do. It is built, and never run.
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/clusterreach/clusterreach/healthz"
+	"github.com/clusterreach/clusterreach/probe"
+	"github.com/clusterreach/clusterreach/proxy"
+	"github.com/clusterreach/clusterreach/resolve"
+)
+
+func main() {
+	ctx, url := context.Background(), os.Args[1]
+	fmt.Println(http.Get(url))
+
+	env, _ := proxy.FromEnviron(os.Environ()).Bypass(proxy.Cluster{})
+	fmt.Println(env.Render(proxy.FormatSh))
+	fmt.Println(env.Audit(proxy.Cluster{}))
+
+	fmt.Println(probe.Prober{}.WaitAll(ctx, url))
+	fmt.Println(probe.Prober{}.CheckPort(ctx, url))
+
+	containers, _ := resolve.ParseInspect([]byte(url))
+	plan, _ := resolve.NewPlan(resolve.Facts{Server: url, Nodes: containers.Nodes}, "")
+	fmt.Println(resolve.Verifier{}.Verify(ctx, plan))
+	fmt.Println(resolve.AdviseNode(resolve.NodeRoles{}, resolve.StockConsumers()))
+	host, _ := resolve.ReadHost()
+	fmt.Println(host.Choose(resolve.HostQuery{}))
+
+	fmt.Println(healthz.Checker{APIServer: url}.Wait(ctx))
+}

@@ -1,0 +1,98 @@
+package cli_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/probe/probetest"
+)
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	w := newWorld(t)
+	commands := regexp.MustCompile(`(?m)^  ([a-z][a-z-]+) +[A-Z]`).FindAllStringSubmatch(w.run("--help").Stdout, -1)
+	equal(t, "commands", 13, len(commands))
+	for _, m := range commands {
+		if help := w.run(m[1] + " --help").Stdout; m[1] != "help" && m[1] != "completion" && !strings.Contains(help, "Examples:\n") {
+			t.Errorf("%s has no example", m[1])
+		}
+	}
+	equal(t, "completion of a flag", true, strings.HasPrefix(w.run("__complete noproxy --preset k").Stdout, "kind\n"))
+}
+
+var update = flag.Bool("update", false, "rewrite testdata/screens.txt")
+
+func TestScreens(t *testing.T) {
+	w := newWorld(t)
+	behind := w.with("HTTPS_PROXY=http://me:" + secret + "@squid:3128")
+	karmada := probetest.NewTLS(nil, "karmada-apiserver")
+	defer karmada.Close()
+	w.servers["dev-control-plane:32443"] = karmada
+	w.file("karmada.crt", "\ufeff  "+strings.ReplaceAll(string(karmada.CA), "\n", "\r\n  "))
+	hostile := apitest.Node("cp2", "10.0.2.15")
+	hostile.Status.Addresses[1].Address = "\x1b[2J\u009b"
+
+	var got strings.Builder
+	show := func(w *world, line string) {
+		out := w.run(line)
+		fmt.Fprintf(&got, "$ clusterreach %s\n%s%s[exit %d]\n\n", line, out.Stdout, out.Stderr, out.Code)
+	}
+	show(w, "doctor")
+	show(behind, "doctor --context dev")
+	show(behind, "doctor --proxy-url http://squid:3128")
+	show(w, "health")
+	show(behind, "noproxy --preset kind --name dev")
+	show(behind.with("NO_PROXY=.svc,10.*"), "audit --client go,curl --preset kind")
+	show(behind.with("NO_PROXY=10.96.0.0/12"), "route 10.96.0.1")
+	show(behind.with("https_proxy=squid:3128", "no_proxy=.svc,10.96.0.0/12"), "route 10.96.0.1 hook.ns.svc http://web")
+	w.api.Put(apitest.NodePort("karmada-system", "karmada-apiserver", 5443, 32443), hostile)
+	show(w, "endpoint --service karmada-system/karmada-apiserver --ca DIR/karmada.crt")
+	show(w, "node-addresses --order mine=externalip,hostname")
+	w.api.EtcdDown = true
+	show(w, "doctor")
+
+	file := filepath.Join("testdata", "screens.txt")
+	text := regexp.MustCompile(`lease [\d.]+s ago`).ReplaceAllString(got.String(), "lease 1s ago")
+	if *update {
+		equal(t, "writing the file", nil, os.WriteFile(file, []byte(text), 0o600))
+	}
+	want, _ := os.ReadFile(file)
+	equal(t, "the screens; -update rewrites them", string(want), text)
+}
+
+func TestDoctorFitsOneScreenOnALargeBrokenCluster(t *testing.T) {
+	w := newWorld(t)
+	for i := range 200 {
+		n := apitest.Node(fmt.Sprintf("ip-10-0-0-%d.eu-central-1.compute.internal", i), fmt.Sprint("10.0.0.", i))
+		n.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+		w.api.Put(n)
+	}
+	w.api.EtcdDown, w.api.Forbidden = true, []string{"pods", "leases"}
+	out := w.with("HTTPS_PROXY=localhost:1", "https_proxy=https://b:1", "NO_PROXY=dev-control-plane;10.*,dev,http://a,10.1.1.1/8", "no_proxy=x").run("doctor")
+	lines := strings.Split(out.Stdout, "\n")
+	if len(lines) > 24 || slices.ContainsFunc(lines, func(l string) bool { return len([]rune(l)) > 80 }) || !strings.Contains(out.Stdout, "findings more with -o json") {
+		t.Errorf("%d lines:\n%s", len(lines), out.Stdout)
+	}
+}
+
+func TestFormatsCarryThePassword(t *testing.T) {
+	w := newWorld(t).with("https_proxy=me:" + secret + "@127.0.0.1:3128")
+	out := w.runUnchecked("noproxy --preset kind --format env-file --for-container host.docker.internal")
+	equal(t, "the first line", "HTTPS_PROXY=http://me:"+secret+"@host.docker.internal:3128", strings.Split(out.Stdout, "\n")[0])
+	equal(t, "the password in the remarks", false, strings.Contains(out.Stderr, secret))
+}
+
+func TestInspectFromStandardInput(t *testing.T) {
+	w := newWorld(t)
+	w.servers["127.0.0.1:40001"] = w.servers["dev-control-plane:6443"]
+	w.stdin = `{"6443/tcp": [{"HostIp": "0.0.0.0", "HostPort": "40001"}]}`
+	type endpoint struct{ URL, Source, ServerName string }
+	equal(t, "the endpoint", endpoint{"https://127.0.0.1:40001", "published-port", "kubernetes"},
+		decode[endpoint](t, w.run("endpoint --server https://172.18.0.3:6443 --inspect - -o json"), 0))
+}
