@@ -43,6 +43,7 @@ linters:
       benchmark:
         begin: false
       tb:
+        begin: false
         name: false
   exclusions:
     rules:

@@ -16,21 +16,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/healthz"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 	"github.com/clusterreach/clusterreach/proxy"
 )
-
-func equal[T any](t testing.TB, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // replay answers each path with a real component's recorded response, given as
 // the file's name, or with "STATUS BODY". Other paths get 404.
@@ -96,18 +88,18 @@ func TestAPIServerAndEtcd(t *testing.T) {
 		for _, path := range []string{"/prefix/readyz", "/prefix/healthz"} {
 			s := started(t, probetest.NewTLS(replay(t, map[string]string{path: answer})))
 			c := healthz.Checker{Prober: probe.Prober{TLS: s.TLS}, APIServer: s.URL + "/prefix/", Expect: []healthz.Component{healthz.Etcd}}
-			equal(t, path+": "+answer, want, verdicts(c.Check(t.Context())))
+			expect.Equal(t, path+": "+answer, want, verdicts(c.Check(t.Context())))
 		}
 	}
-	equal(t, "out of reach", "apiserver unknown none, etcd unknown none, scheduler unknown none, controller-manager unknown none, error no-route",
+	expect.Equal(t, "out of reach", "apiserver unknown none, etcd unknown none, scheduler unknown none, controller-manager unknown none, error no-route",
 		verdicts(healthz.Checker{Prober: on(nil), APIServer: "10.0.2.15"}.Check(t.Context())))
 }
 
 func TestLivenessAndExclusions(t *testing.T) {
 	s := started(t, probetest.NewTLS(replay(t, map[string]string{"/livez": "200 [+]ping ok\n[+]etcd excluded: ok"})))
 	r, _ := healthz.Checker{Prober: probe.Prober{TLS: s.TLS}, APIServer: s.URL, Liveness: true, Exclude: []string{"etcd, a&b"}}.Check(t.Context())
-	equal(t, "URL", s.URL+"/livez?verbose&exclude=etcd&exclude=etcd-readiness&exclude=a%26b", r.Components[0].URL)
-	equal(t, "checks", []healthz.Check{{Name: "ping", OK: true}, {Name: "etcd", OK: true, Excluded: true}}, r.Components[0].Checks)
+	expect.Equal(t, "URL", s.URL+"/livez?verbose&exclude=etcd&exclude=etcd-readiness&exclude=a%26b", r.Components[0].URL)
+	expect.Equal(t, "checks", []healthz.Check{{Name: "ping", OK: true}, {Name: "etcd", OK: true, Excluded: true}}, r.Components[0].Checks)
 }
 
 func TestNamedTargets(t *testing.T) {
@@ -134,7 +126,7 @@ func TestNamedTargets(t *testing.T) {
 			replay(t, tt.answers)(w, r)
 		})))
 		c := healthz.Checker{Prober: probe.Prober{Token: "token"}, Targets: []healthz.Target{{Component: tt.component, URL: "https://me:pw@" + s.Addr.String()}}}
-		equal(t, fmt.Sprint(tt.answers), string(tt.component)+" "+tt.want, verdicts(c.Check(t.Context())))
+		expect.Equal(t, fmt.Sprint(tt.answers), string(tt.component)+" "+tt.want, verdicts(c.Check(t.Context())))
 	}
 }
 
@@ -156,10 +148,10 @@ func TestCredentialsGoToVerifiedAPIServersOnly(t *testing.T) {
 		healthz.Target{Component: healthz.APIServer, URL: "10.0.0.1", Discovered: true}, healthz.Target{Component: healthz.APIServer, URL: "10.0.0.2", Discovered: true},
 	), Expect: []healthz.Component{healthz.APIServer}}
 	c.Prober.TLS, c.Prober.Token = ours.TLS, "right"
-	equal(t, "with anonymous access off", "apiserver healthy probe, apiserver unknown none", verdicts(c.Check(t.Context())))
+	expect.Equal(t, "with anonymous access off", "apiserver healthy probe, apiserver unknown none", verdicts(c.Check(t.Context())))
 
 	c.APIServer, c.Discover, c.Targets = "lb.test", nil, []healthz.Target{{Component: healthz.APIServer, URL: "10.0.0.1"}}
-	equal(t, "with the load balancer down", "apiserver unknown none, apiserver healthy probe, error name-not-found", verdicts(c.Check(t.Context())))
+	expect.Equal(t, "with the load balancer down", "apiserver unknown none, apiserver healthy probe, error name-not-found", verdicts(c.Check(t.Context())))
 }
 
 func TestWeighingEvidence(t *testing.T) {
@@ -194,14 +186,14 @@ func TestWeighingEvidence(t *testing.T) {
 				return healthz.Lease{Holder: tt.leader, Renewed: time.Now(), Duration: 15 * time.Second}, nil
 			},
 		}
-		equal(t, tt.name, "scheduler "+tt.want, verdicts(c.Check(t.Context())))
+		expect.Equal(t, tt.name, "scheduler "+tt.want, verdicts(c.Check(t.Context())))
 	}
 }
 
 func TestNamedEtcdIsNotVouchedFor(t *testing.T) {
 	api := started(t, probetest.NewTLS(replay(t, map[string]string{"/readyz": "apiserver-1.34-readyz-verbose-ok.http", "/health": "403 no"})))
 	c := healthz.Checker{Prober: probe.Prober{TLS: api.TLS}, APIServer: api.URL, Expect: []healthz.Component{}, Targets: []healthz.Target{{Component: healthz.Etcd, URL: api.URL}}}
-	equal(t, "verdicts", "apiserver healthy probe, etcd unknown none, etcd healthy apiserver", verdicts(c.Check(t.Context())))
+	expect.Equal(t, "verdicts", "apiserver healthy probe, etcd unknown none, etcd healthy apiserver", verdicts(c.Check(t.Context())))
 }
 
 func TestStaleGoodAnswerIsAskedAgain(t *testing.T) {
@@ -213,7 +205,7 @@ func TestStaleGoodAnswerIsAskedAgain(t *testing.T) {
 	r, _ := healthz.Checker{Prober: probe.Prober{TLS: api.TLS}, APIServer: api.URL, Lease: func(context.Context, healthz.Component) (healthz.Lease, error) {
 		return healthz.Lease{}, context.DeadlineExceeded
 	}}.Check(t.Context())
-	equal(t, "etcd", healthz.Unhealthy, r.Status(healthz.Etcd))
+	expect.Equal(t, "etcd", healthz.Unhealthy, r.Status(healthz.Etcd))
 }
 
 func TestLeases(t *testing.T) {
@@ -250,11 +242,11 @@ func TestLeases(t *testing.T) {
 				Lease: func(context.Context, healthz.Component) (healthz.Lease, error) { return tt.lease(began), nil },
 			}
 			r, _ := c.Check(t.Context())
-			equal(t, name, tt.want, fmt.Sprintf("%s after %s: %s", r.Status(), time.Since(began), r.Components[0].Message))
+			expect.Equal(t, name, tt.want, fmt.Sprintf("%s after %s: %s", r.Status(), time.Since(began), r.Components[0].Message))
 
 			ready.NoElection = true
 			c.Discover = discovering(ready)
-			equal(t, name+", but without election", "scheduler healthy pod", verdicts(c.Check(t.Context())))
+			expect.Equal(t, name+", but without election", "scheduler healthy pod", verdicts(c.Check(t.Context())))
 		})
 	}
 }
@@ -279,12 +271,12 @@ func TestConcurrencyIsBounded(t *testing.T) {
 			c.Targets = append(c.Targets, healthz.Target{Component: healthz.Kubelet, URL: fmt.Sprintf("http://10.1.%d.%d:10248", i/250, i%250)})
 		}
 		r, _ := c.Check(t.Context())
-		equal(t, "results and connections", [2]int{5000, 32}, [2]int{len(r.Components), most})
+		expect.Equal(t, "results and connections", [2]int{5000, 32}, [2]int{len(r.Components), most})
 
 		c.Targets = c.Targets[:20]
 		began := time.Now()
 		_, _ = c.Check(t.Context())
-		equal(t, "the time for 20 that hang", 10*time.Second, time.Since(began))
+		expect.Equal(t, "the time for 20 that hang", 10*time.Second, time.Since(began))
 	})
 }
 
@@ -301,7 +293,7 @@ func TestWait(t *testing.T) {
 		rounds := 0
 		c.Progress = func(healthz.Report) { rounds++ }
 		_, err := c.Wait(t.Context(), healthz.Scheduler)
-		equal(t, "for one", "3s 12 <nil>", fmt.Sprint(time.Since(began), rounds, err))
+		expect.Equal(t, "for one", "3s 12 <nil>", fmt.Sprint(time.Since(began), rounds, err))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -313,6 +305,6 @@ func TestWait(t *testing.T) {
 		ctx, cancel = context.WithCancel(t.Context())
 		cancel()
 		r, err := c.Check(ctx)
-		equal(t, "an interrupted check is an error", true, r.Findings.HasError() && errors.Is(err, context.Canceled))
+		expect.Equal(t, "an interrupted check is an error", true, r.Findings.HasError() && errors.Is(err, context.Canceled))
 	})
 }

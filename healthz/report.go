@@ -7,6 +7,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/order"
 )
 
 // A Component is a part of a cluster. Callers may use names of their own.
@@ -136,9 +137,14 @@ func (r Report) String() string {
 
 // sortResults keeps the order of one component's instances.
 func sortResults(results []Result) {
-	order := known()
-	rank := func(c Component) int { return (slices.Index(order, c) + len(order) + 1) % (len(order) + 1) }
-	slices.SortStableFunc(results, func(a, b Result) int {
+	first := known()
+	rank := func(c Component) int {
+		if i := slices.Index(first, c); i >= 0 {
+			return i
+		}
+		return len(first)
+	}
+	order.Sort(results, func(a, b Result) int {
 		return cmp.Or(rank(a.Component)-rank(b.Component), cmp.Compare(a.Component, b.Component))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/clusterreach/clusterreach/healthz"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/listing"
 	"github.com/clusterreach/clusterreach/probe"
 )
@@ -35,11 +36,11 @@ func TestFromFlags(t *testing.T) {
 		for _, args := range [][]string{args, {"/bin/sh", "-c", "exec " + strings.Join(args, " \\\n  ")}} {
 			local, err := healthz.FromFlags(component, args)
 			remote, remoteErr := healthz.FromRemoteFlags(component, args, netip.MustParseAddr("10.0.0.5"))
-			equal(t, line, fmt.Sprint(want, false, true, nil, nil), fmt.Sprint([2]string{local.URL, remote.URL}, local.Discovered, remote.Discovered, err, remoteErr))
+			expect.Equal(t, line, fmt.Sprint(want, false, true, nil, nil), fmt.Sprint([2]string{local.URL, remote.URL}, local.Discovered, remote.Discovered, err, remoteErr))
 		}
 	}
 	target, _ := healthz.FromFlags(healthz.Scheduler, []string{"--leader-elect=False"})
-	equal(t, "without election", true, target.NoElection)
+	expect.Equal(t, "without election", true, target.NoElection)
 	for component, flag := range map[healthz.Component]string{"mine": "", healthz.Scheduler: "--secure-port=x", healthz.Etcd: "--listen-client-urls=unix://a"} {
 		if target, err := healthz.FromFlags(component, []string{flag}); err == nil {
 			t.Errorf("%s %s gave %+v", component, flag, target)

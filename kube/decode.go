@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"strings"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
@@ -62,6 +63,9 @@ func decodeJSON[T any](data []byte) ([]T, error) {
 func withoutText(err error) error {
 	if line := regexp.MustCompile(`yaml: (line \d+):`).FindStringSubmatch(err.Error()); line != nil {
 		return errors.New("there is a syntax error near " + line[1])
+	}
+	if strings.Contains(err.Error(), "cannot start any token") {
+		return errors.New("it starts with a character that YAML cannot, such as a tab or a Markdown fence")
 	}
 	if field := regexp.MustCompile(`into Go struct field \S*?([\w-]+) of type`).FindStringSubmatch(err.Error()); field != nil {
 		return errors.New("its field " + field[1] + " has the wrong type")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/clusterreach/clusterreach/healthz"
 	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/kube"
 )
 
@@ -71,18 +72,18 @@ func TestHealthFromPodsAndNodes(t *testing.T) {
 		schedulerPod(t, "evicted", func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }),
 	)
 	report, _ := v.client().Health(t.Context(), kube.HealthOptions{})
-	equal(t, "schedulers", []string{"cp1 healthy lease", "cp2 healthy pod", "cp3 unknown none", "cp4 unhealthy pod", "cp5 unknown none"}, rows(report, healthz.Scheduler))
-	equal(t, "kubelets, unasked", nil, rows(report, healthz.Kubelet))
+	expect.Equal(t, "schedulers", []string{"cp1 healthy lease", "cp2 healthy pod", "cp3 unknown none", "cp4 unhealthy pod", "cp5 unknown none"}, rows(report, healthz.Scheduler))
+	expect.Equal(t, "kubelets, unasked", nil, rows(report, healthz.Kubelet))
 
 	var statuses []string
 	for _, s := range kube.ComponentStatuses(report) {
 		statuses = append(statuses, fmt.Sprint(s.Name, " ", s.Conditions[0].Type, "=", s.Conditions[0].Status))
 	}
-	equal(t, "as ComponentStatus", []string{"scheduler Healthy=False", "controller-manager Healthy=True", "etcd-0 Healthy=True"}, statuses)
+	expect.Equal(t, "as ComponentStatus", []string{"scheduler Healthy=False", "controller-manager Healthy=True", "etcd-0 Healthy=True"}, statuses)
 
 	report, _ = v.client().Health(t.Context(), kube.HealthOptions{Expect: []healthz.Component{healthz.Kubelet}, Liveness: true})
-	equal(t, "kubelets", []string{"cp1 healthy node", "cp2 healthy node", "cp3 unhealthy node", "cp4 healthy node", "cp5 healthy node"}, rows(report, healthz.Kubelet))
-	equal(t, "schedulers, unasked", nil, rows(report, healthz.Scheduler))
+	expect.Equal(t, "kubelets", []string{"cp1 healthy node", "cp2 healthy node", "cp3 unhealthy node", "cp4 healthy node", "cp5 healthy node"}, rows(report, healthz.Kubelet))
+	expect.Equal(t, "schedulers, unasked", nil, rows(report, healthz.Scheduler))
 }
 
 func TestHealthFromTheOldAnnotation(t *testing.T) {
@@ -92,8 +93,8 @@ func TestHealthFromTheOldAnnotation(t *testing.T) {
 		Namespace: "kube-system", Name: "kube-scheduler", Annotations: map[string]string{"control-plane.alpha.kubernetes.io/leader": record},
 	}}).Forbidden = []string{"leases"}
 	report, err := v.client().Health(t.Context(), kube.HealthOptions{})
-	equal(t, "verdicts", "[old healthy lease] [ unknown none] <nil>", fmt.Sprint(rows(report, healthz.Scheduler), rows(report, healthz.ControllerManager), err))
-	wantFinding(t, report.Findings, "not-learned", "allow get on leases.coordination.k8s.io in kube-system")
+	expect.Equal(t, "verdicts", "[old healthy lease] [ unknown none] <nil>", fmt.Sprint(rows(report, healthz.Scheduler), rows(report, healthz.ControllerManager), err))
+	expect.Finding(t, report.Findings, "not-learned", "allow get on leases.coordination.k8s.io in kube-system")
 }
 
 func targets(t *testing.T, dir string) string {
@@ -114,8 +115,8 @@ func targets(t *testing.T, dir string) string {
 
 func TestReadManifests(t *testing.T) {
 	const scheduler = "scheduler=https://127.0.0.1:10259"
-	equal(t, "1.34", "apiserver=https://127.0.0.1:6443 controller-manager=https://127.0.0.1:10257 etcd=http://127.0.0.1:2381 "+scheduler, targets(t, "testdata/manifests-1.34"))
-	equal(t, "1.18", scheduler, targets(t, "testdata/manifests-1.18"))
+	expect.Equal(t, "1.34", "apiserver=https://127.0.0.1:6443 controller-manager=https://127.0.0.1:10257 etcd=http://127.0.0.1:2381 "+scheduler, targets(t, "testdata/manifests-1.34"))
+	expect.Equal(t, "1.18", scheduler, targets(t, "testdata/manifests-1.18"))
 
 	good := manifest(t, "1.34/kube-scheduler")
 	asJSON, _ := yaml.YAMLToJSON([]byte(good))
@@ -138,7 +139,7 @@ func TestReadManifests(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		equal(t, name, tt.want, targets(t, dir))
+		expect.Equal(t, name, tt.want, targets(t, dir))
 	}
 }
 
@@ -158,7 +159,7 @@ func TestReadNodes(t *testing.T) {
 		"NAME STATUS\ncp1 Ready":           "[] not what kubectl get nodes prints with -o json or -o yaml: it is no object in JSON or YAML",
 	} {
 		nodes, err := kube.ReadNodes(strings.NewReader(input))
-		equal(t, input, want, fmt.Sprint(nodes, err))
+		expect.Equal(t, input, want, fmt.Sprint(nodes, err))
 	}
 }
 

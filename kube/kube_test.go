@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +26,7 @@ import (
 
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/kube"
 	"github.com/clusterreach/clusterreach/probe"
@@ -35,20 +35,6 @@ import (
 )
 
 const secret = "s3cr3t-planted"
-
-func equal[T any](t testing.TB, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func wantFinding(t *testing.T, findings clusterreach.Findings, code clusterreach.Code, part string) {
-	t.Helper()
-	if !slices.ContainsFunc(findings, func(f clusterreach.Finding) bool { return f.Code == code && strings.Contains(f.String(), part) }) {
-		t.Errorf("no finding %s with %q among:\n%q", code, part, findings)
-	}
-}
 
 // A vm is a cluster on a made-up network.
 type vm struct {
@@ -108,13 +94,13 @@ func TestWaitReadyUsesTheConfig(t *testing.T) {
 			return rt.RoundTrip(req)
 		})
 	})
-	equal(t, "the error", nil, v.client().WaitReady(t.Context()))
-	equal(t, "what the wrapper saw", []string{"Bearer " + secret}, wrapped)
+	expect.Equal(t, "the error", nil, v.client().WaitReady(t.Context()))
+	expect.Equal(t, "what the wrapper saw", []string{"Bearer " + secret}, wrapped)
 
 	v.config.BearerToken = "wrong"
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	equal(t, "with a wrong token", probe.Unauthorized, probe.CauseOf(v.client().WaitReady(ctx)))
+	expect.Equal(t, "with a wrong token", probe.Unauthorized, probe.CauseOf(v.client().WaitReady(ctx)))
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
@@ -138,20 +124,20 @@ func TestExecPlugin(t *testing.T) {
 	}
 	plugin(`echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "` + secret + `"}}'`)
 	report, err := v.client().Health(t.Context(), kube.HealthOptions{})
-	equal(t, "with a plugin", "healthy <nil> 1", fmt.Sprint(report.Status(), " ", err, " ", count()))
+	expect.Equal(t, "with a plugin", "healthy <nil> 1", fmt.Sprint(report.Status(), " ", err, " ", count()))
 
 	plugin("exit 1")
 	c := v.client()
 	_, findings := c.ProxyCluster(t.Context())
-	wantFinding(t, findings, "api-unreadable", "getting credentials")
+	expect.Finding(t, findings, "api-unreadable", "getting credentials")
 	_, err = c.Health(t.Context(), kube.HealthOptions{})
 	e, _ := c.Endpoint(t.Context(), kube.Query{}, nil)
-	equal(t, "with one that fails", "unauthorized true 2", fmt.Sprint(probe.CauseOf(err), " ", e.Verified, " ", count()))
+	expect.Equal(t, "with one that fails", "unauthorized true 2", fmt.Sprint(probe.CauseOf(err), " ", e.Verified, " ", count()))
 
 	// client-go prefers a certificate, and then never runs the plugin.
 	user := pki.NewCA("x").Issue(pki.Request{})
 	v.config.CertData, v.config.KeyData = user.CertPEM(), user.KeyPEM()
-	equal(t, "beside a certificate", "<nil> 2", fmt.Sprint(v.client().WaitReady(t.Context()), " ", count()))
+	expect.Equal(t, "beside a certificate", "<nil> 2", fmt.Sprint(v.client().WaitReady(t.Context()), " ", count()))
 }
 
 func TestFromClientset(t *testing.T) {
@@ -162,34 +148,34 @@ func TestFromClientset(t *testing.T) {
 	}
 	c := kube.FromClientset(clientset, v.options())
 	e, err := c.Endpoint(t.Context(), kube.Query{}, nil)
-	equal(t, "a real one", "https://192.168.56.104:6443 true <nil> <nil>", fmt.Sprint(e.URL, " ", e.Verified, " ", err, " ", c.WaitReady(t.Context())))
+	expect.Equal(t, "a real one", "https://192.168.56.104:6443 true <nil> <nil>", fmt.Sprint(e.URL, " ", e.Verified, " ", err, " ", c.WaitReady(t.Context())))
 	if _, err := c.Tunnel(t.Context(), kube.TunnelOptions{Pod: "a", PodPort: 1}); err == nil {
 		t.Error("a tunnel was made without a config")
 	}
 	// Its errors have types that package probe cannot import.
 	_, err = clientset.CoreV1().Pods("a").Get(t.Context(), "b", metav1.GetOptions{})
-	equal(t, "the cause of an API error", probe.NotFound, probe.CauseOf(fmt.Errorf("wrapped: %w", err)))
+	expect.Equal(t, "the cause of an API error", probe.NotFound, probe.CauseOf(fmt.Errorf("wrapped: %w", err)))
 
 	c = kube.FromClientset(fake.NewClientset(apitest.Node("n1", "10.0.0.1"), apitest.NodePort("karmada-system", "karmada-apiserver", 5443, 32443)), v.options())
 	plan, err := c.Plan(t.Context(), karmadaQuery())
-	equal(t, "a fake one", "https://10.0.0.1:32443 <nil> <nil>", fmt.Sprint(plan.Best().URL, " ", err, " ", c.WaitReady(t.Context())))
+	expect.Equal(t, "a fake one", "https://10.0.0.1:32443 <nil> <nil>", fmt.Sprint(plan.Best().URL, " ", err, " ", c.WaitReady(t.Context())))
 }
 
 func TestPlanGoesOnWithoutRights(t *testing.T) {
 	v := newVM(t)
 	v.api.Put(apitest.NodePort("karmada-system", "karmada-apiserver", 5443, 32443)).Forbidden = []string{"nodes"}
 	plan, err := v.client().Plan(t.Context(), karmadaQuery())
-	equal(t, "candidates", "192.168.56.104:32443 10.96.0.50:5443 <nil>", fmt.Sprint(urls(plan), " ", err))
-	wantFinding(t, plan.Findings, "not-learned", "allow list on nodes")
+	expect.Equal(t, "candidates", "192.168.56.104:32443 10.96.0.50:5443 <nil>", fmt.Sprint(urls(plan), " ", err))
+	expect.Finding(t, plan.Findings, "not-learned", "allow list on nodes")
 
 	v.api.Forbidden = []string{"services"}
 	e, _ := v.client().Endpoint(t.Context(), karmadaQuery(), nil)
-	wantFinding(t, e.Findings, "no-endpoint", "could not be read")
+	expect.Finding(t, e.Findings, "no-endpoint", "could not be read")
 
 	q := karmadaQuery()
 	q.Service.Port, v.api.Forbidden = 80, nil
 	_, err = v.client().Plan(t.Context(), q)
-	equal(t, "a wrong port", `the Service karmada-system/karmada-apiserver has no TCP port "80": choose from 5443`, fmt.Sprint(err))
+	expect.Equal(t, "a wrong port", `the Service karmada-system/karmada-apiserver has no TCP port "80": choose from 5443`, fmt.Sprint(err))
 }
 
 func TestPlanReadsFewNodes(t *testing.T) {
@@ -205,13 +191,22 @@ func TestPlanReadsFewNodes(t *testing.T) {
 	q := karmadaQuery()
 	q.Sources = []resolve.Source{resolve.SourceNode}
 	plan, _ := v.client().Plan(t.Context(), q)
-	equal(t, "the node with the ready pod", "10.1.1.49:32443", urls(plan))
-	equal(t, "lists of nodes", 3, len(slices.DeleteFunc(v.api.Requests(), func(r string) bool { return !strings.Contains(r, "/nodes?") })))
+	expect.Equal(t, "the node with the ready pod", "10.1.1.49:32443", urls(plan))
+	expect.Equal(t, "lists of nodes", 3, len(slices.DeleteFunc(v.api.Requests(), func(r string) bool { return !strings.Contains(r, "/nodes?") })))
+}
+
+func TestNodesReadsEveryPage(t *testing.T) {
+	v := newVM(t)
+	for i := range 1100 {
+		v.api.Put(apitest.Node(fmt.Sprint("w", i), "10.1.0.1"))
+	}
+	nodes, err := v.client().Nodes(t.Context())
+	expect.Equal(t, "nodes", "1101 <nil>", fmt.Sprint(len(nodes), err))
 }
 
 func TestPlanInAPod(t *testing.T) {
 	plan, _ := newVM(t).client("KUBERNETES_SERVICE_HOST=192.168.56.104", "KUBERNETES_SERVICE_PORT=6443").Plan(t.Context(), kube.Query{})
-	equal(t, "candidates", "pod: 192.168.56.104:6443 kubernetes.default.svc:443 10.96.0.1:443 10.0.2.15:6443", string(plan.From)+": "+urls(plan))
+	expect.Equal(t, "candidates", "pod: 192.168.56.104:6443 kubernetes.default.svc:443 10.96.0.1:443 10.0.2.15:6443", string(plan.From)+": "+urls(plan))
 }
 
 func TestUsingAnEndpoint(t *testing.T) {
@@ -219,7 +214,7 @@ func TestUsingAnEndpoint(t *testing.T) {
 	planned := resolve.Endpoint{URL: "https://b:1"}
 	original := &rest.Config{Host: "https://a", BearerToken: "t", QPS: 7}
 	config, err := kube.ConfigFor(original, verified)
-	equal(t, "the config", "https://b:1 kubernetes t 7 https://a <nil>", fmt.Sprintf("%s %s %s %v %s %v", config.Host, config.ServerName, config.BearerToken, config.QPS, original.Host, err))
+	expect.Equal(t, "the config", "https://b:1 kubernetes t 7 https://a <nil>", fmt.Sprintf("%s %s %s %v %s %v", config.Host, config.ServerName, config.BearerToken, config.QPS, original.Host, err))
 	if _, err := kube.ConfigFor(original, planned); err == nil {
 		t.Error("an unverified endpoint was given the credentials")
 	}
@@ -231,7 +226,7 @@ func TestUsingAnEndpoint(t *testing.T) {
 	want := file.DeepCopy()
 	want.Clusters["one"].Server = "https://b:1"
 	got, _ := kube.KubeconfigFor(file, planned)
-	equal(t, "the kubeconfig", want, got)
+	expect.Equal(t, "the kubeconfig", want, got)
 	file.Clusters["one"].InsecureSkipTLSVerify = true
 	if _, err := kube.KubeconfigFor(file, planned); err == nil || file.Clusters["one"].Server != "https://a" {
 		t.Errorf("an unverified endpoint went into an insecure kubeconfig: %v", err)
@@ -252,14 +247,14 @@ func TestProxyCluster(t *testing.T) {
 	const domain, names = ".cluster.local,.cluster.local.,", "kubernetes,kubernetes.default,lb.test,"
 	v := newVM(t)
 	list, findings := noProxy(t, v.client())
-	equal(t, "the list", domain+"cp1,"+names+"10.0.2.15,10.96.0.1,192.168.56.104,10.96.0.0/16,10.244.0.0/24", list)
-	equal(t, "findings", nil, findings)
+	expect.Equal(t, "the list", domain+"cp1,"+names+"10.0.2.15,10.96.0.1,192.168.56.104,10.96.0.0/16,10.244.0.0/24", list)
+	expect.Equal(t, "findings", nil, findings)
 
 	v.api.Forbidden = []string{"nodes", "servicecidrs"}
 	list, findings = noProxy(t, v.client())
-	equal(t, "with few rights", domain+names+"10.0.2.15,10.96.0.1,192.168.56.104", list)
-	wantFinding(t, findings, "not-learned", "allow list on servicecidrs")
-	wantFinding(t, findings, "not-learned", "pod range")
+	expect.Equal(t, "with few rights", domain+names+"10.0.2.15,10.96.0.1,192.168.56.104", list)
+	expect.Finding(t, findings, "not-learned", "allow list on servicecidrs")
+	expect.Finding(t, findings, "not-learned", "pod range")
 
 	system := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: "kube-system", Name: name, Labels: map[string]string{"component": name}}
@@ -272,12 +267,12 @@ func TestProxyCluster(t *testing.T) {
 		&corev1.Pod{ObjectMeta: system("kube-apiserver"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Args: []string{"--service-cluster-ip-range", "10.96.0.0/12"}}}}},
 	)
 	list, _ = noProxy(t, v.client())
-	equal(t, "from settings and flags", ".k8s.test,.k8s.test.,"+names+"vip.test,10.0.2.15,10.96.0.1,192.168.56.104,10.96.0.0/12,10.32.0.0/12,10.64.0.0/16", list)
+	expect.Equal(t, "from settings and flags", ".k8s.test,.k8s.test.,"+names+"vip.test,10.0.2.15,10.96.0.1,192.168.56.104,10.96.0.0/12,10.32.0.0/12,10.64.0.0/16", list)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, findings = v.client().ProxyCluster(ctx)
-	equal(t, "an interrupted read is an error", true, findings.HasError())
+	expect.Equal(t, "an interrupted read is an error", true, findings.HasError())
 }
 
 func TestClientIsSafeToShareAndShowsNoSecret(t *testing.T) {
@@ -296,7 +291,7 @@ func TestClientIsSafeToShareAndShowsNoSecret(t *testing.T) {
 				e, endpointErr := c.Endpoint(t.Context(), kube.Query{}, nil)
 				report, healthErr := c.Health(t.Context(), kube.HealthOptions{})
 				cluster, findings := c.ProxyCluster(t.Context())
-				equal(t, "it works without the denying proxy", fixed == nil, errors.Join(planErr, endpointErr, healthErr) == nil)
+				expect.Equal(t, "it works without the denying proxy", fixed == nil, errors.Join(planErr, endpointErr, healthErr) == nil)
 				for _, verb := range []string{"%+v", "%#v", "%s"} {
 					if s := fmt.Sprintf(strings.Repeat(verb, 8), plan, e, endpointErr, report, healthErr, cluster, findings, c.Prober()); strings.Contains(s, secret) {
 						t.Errorf("%s shows the secret: %s", verb, s)

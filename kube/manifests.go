@@ -79,7 +79,7 @@ func readManifest(file string, seen map[string]bool) ([]healthz.Target, error) {
 	for i := range pods {
 		pod := &pods[i]
 		if pod.Kind != "Pod" || len(pod.Spec.Containers) == 0 {
-			return targets, errors.New("it is not a Pod with a container")
+			return targets, errors.New(`it must have "kind: Pod" and a container`)
 		}
 		component, container := componentOf(pod)
 		if container == nil || seen[pod.Name] {

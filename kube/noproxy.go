@@ -19,9 +19,6 @@ import (
 	"github.com/clusterreach/clusterreach/proxy"
 )
 
-// nodePage keeps memory flat: only one page of whole nodes is held at a time.
-const nodePage = 500
-
 // ProxyCluster describes the live cluster for [proxy.Env.Bypass] and
 // [proxy.Env.Audit]. It reads the nodes, ServiceCIDR objects, kubeadm's and
 // kube-proxy's configuration, the control plane's flags and the names in the API
@@ -179,19 +176,11 @@ func readConfig[T any](c *Client, what, name, key string, use func(T)) read {
 
 func (c *Client) readAllNodes(visit func(*corev1.Node)) read {
 	return read{"the nodes", "list on nodes", func(ctx context.Context) error {
-		for options := (metav1.ListOptions{Limit: nodePage}); ; {
-			page, err := list(ctx, c, c.api.CoreV1().Nodes().List, options)
-			if err != nil {
-				return err
-			}
+		return eachPage(ctx, c, c.api.CoreV1().Nodes().List, "", func(page *corev1.NodeList) {
 			for i := range page.Items {
 				visit(&page.Items[i])
 			}
-			if page.Continue == "" || page.Continue == options.Continue {
-				return nil
-			}
-			options.Continue = page.Continue
-		}
+		})
 	}}
 }
 

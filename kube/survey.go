@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterreach/clusterreach"
 	"github.com/clusterreach/clusterreach/probe"
@@ -103,16 +104,32 @@ func unreadable(fault *probe.Error) clusterreach.Findings {
 }
 
 // get makes one request within c's timeout.
-func get[T, Options any](ctx context.Context, c *Client, request func(context.Context, string, Options) (T, error), name string) (T, error) {
+func get[T metav1.Object](ctx context.Context, c *Client, request func(context.Context, string, metav1.GetOptions) (T, error), name string) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	var options Options
-	return request(ctx, name, options)
+	return request(ctx, name, metav1.GetOptions{})
 }
 
+type lister[T metav1.ListInterface] func(context.Context, metav1.ListOptions) (T, error)
+
 // list is get for a list.
-func list[T, Options any](ctx context.Context, c *Client, request func(context.Context, Options) (T, error), options Options) (T, error) {
+func list[T metav1.ListInterface](ctx context.Context, c *Client, request lister[T], options metav1.ListOptions) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	return request(ctx, options)
+}
+
+// eachPage keeps memory flat: only one page of whole objects is held at a time.
+func eachPage[T metav1.ListInterface](ctx context.Context, c *Client, request lister[T], selector string, visit func(T)) error {
+	for options := (metav1.ListOptions{LabelSelector: selector, Limit: 500}); ; {
+		page, err := list(ctx, c, request, options)
+		if err != nil {
+			return err
+		}
+		visit(page)
+		if page.GetContinue() == "" || page.GetContinue() == options.Continue {
+			return nil
+		}
+		options.Continue = page.GetContinue()
+	}
 }

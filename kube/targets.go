@@ -29,19 +29,11 @@ const (
 
 func (c *Client) readPods(selector string, visit func(*corev1.Pod)) read {
 	return read{"the pods in kube-system", "list on pods in kube-system", func(ctx context.Context) error {
-		for options := (metav1.ListOptions{LabelSelector: selector, Limit: nodePage}); ; {
-			page, err := list(ctx, c, c.api.CoreV1().Pods(metav1.NamespaceSystem).List, options)
-			if err != nil {
-				return err
-			}
+		return eachPage(ctx, c, c.api.CoreV1().Pods(metav1.NamespaceSystem).List, selector, func(page *corev1.PodList) {
 			for i := range page.Items {
 				visit(&page.Items[i])
 			}
-			if page.Continue == "" || page.Continue == options.Continue {
-				return nil
-			}
-			options.Continue = page.Continue
-		}
+		})
 	}}
 }
 

@@ -20,8 +20,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
@@ -29,13 +28,6 @@ import (
 )
 
 const secret = "s3cr3t-planted"
-
-func equal[T any](t testing.TB, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // wantFault checks an error's cause and stage, as in "refused (connect)", and
 // that its text has the given parts, a hint, and nothing that it must not.
@@ -123,7 +115,7 @@ func serveTLS(t testing.TB, config *tls.Config) string {
 	return s.URL
 }
 
-func closedPort(t testing.TB) string {
+func closedPort() string {
 	s := probetest.NewPlain(nil)
 	s.Close()
 	return s.Addr.String()
@@ -165,14 +157,14 @@ func TestCheckReportsWhatItSaw(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, "the request", protocol+" api.test/k8s/clusters/c-1/readyz?verbose Bearer abc", string(r.Body))
-		equal(t, "steps", "url dns connect tls http", steps(r))
-		equal(t, "seen", "200 true [10.0.0.1] [api.test]", fmt.Sprint(r.StatusCode, r.Verified, r.Addrs, r.Certificates[0].DNSNames))
+		expect.Equal(t, "the request", protocol+" api.test/k8s/clusters/c-1/readyz?verbose Bearer abc", string(r.Body))
+		expect.Equal(t, "steps", "url dns connect tls http", steps(r))
+		expect.Equal(t, "seen", "200 true [10.0.0.1] [api.test]", fmt.Sprint(r.StatusCode, r.Verified, r.Addrs, r.Certificates[0].DNSNames))
 		p.TLS.NextProtos = []string{"http/1.1"}
 	}
 	for url, want := range map[string]string{"tcp://api.test:443": "url dns connect", "tls://api.test": "url dns connect tls"} {
 		r, err := p.Check(t.Context(), url)
-		equal(t, url, want+" <nil>", fmt.Sprint(steps(r), " ", err))
+		expect.Equal(t, url, want+" <nil>", fmt.Sprint(steps(r), " ", err))
 	}
 }
 
@@ -195,7 +187,7 @@ func TestUnixSocket(t *testing.T) {
 	defer s.Close()
 	for suffix, want := range map[string]string{"": "", ":/healthz?verbose": "/healthz?verbose"} {
 		r, err := direct().Check(t.Context(), url+suffix)
-		equal(t, url+suffix, want+" <nil>", fmt.Sprint(string(r.Body), " ", err))
+		expect.Equal(t, url+suffix, want+" <nil>", fmt.Sprint(string(r.Body), " ", err))
 	}
 }
 
@@ -214,7 +206,7 @@ func TestNetworkCauses(t *testing.T) {
 
 	p = direct()
 	p.Timeout = 100 * time.Millisecond
-	err := check(closedPort(t))
+	err := check(closedPort())
 	if wantFault(t, err, "refused (connect)"); !errors.As(err, new(syscall.Errno)) {
 		t.Errorf("the original error is not wrapped: %#v", err)
 	}
@@ -236,9 +228,9 @@ func TestDualStack(t *testing.T) {
 		return dial(ctx, network, address)
 	}
 	r, err := p.Check(t.Context(), "http://localhost")
-	equal(t, "a family that refuses", "url dns connect! connect http <nil>", fmt.Sprint(steps(r), " ", err))
+	expect.Equal(t, "a family that refuses", "url dns connect! connect http <nil>", fmt.Sprint(steps(r), " ", err))
 	r, err = p.Check(t.Context(), "http://silent.localhost")
-	equal(t, "a silent family", "url dns connect connect http <nil>", fmt.Sprint(steps(r), " ", err))
+	expect.Equal(t, "a silent family", "url dns connect connect http <nil>", fmt.Sprint(steps(r), " ", err))
 	_, err = p.Check(t.Context(), "http://six.localhost")
 	wantFault(t, err, "refused (connect)", "[::1]:80")
 }
@@ -279,7 +271,7 @@ func TestSchemeMismatch(t *testing.T) {
 		_, err := p.Check(t.Context(), url)
 		wantFault(t, err, want[0], want[1:]...)
 	}
-	equal(t, "the look sent the token", false, leaked.Load())
+	expect.Equal(t, "the look sent the token", false, leaked.Load())
 }
 
 func splice(a, b net.Conn) {
@@ -306,7 +298,7 @@ func TestStatusCauses(t *testing.T) {
 		s := started(t, probetest.NewTLS(tt.handler))
 		r, err := probe.Prober{TLS: s.TLS, Token: secret}.Check(t.Context(), s.URL)
 		wantFault(t, err, tt.want[0], tt.want[1:]...)
-		equal(t, "steps and proof", "url connect tls http! true", fmt.Sprint(steps(r), " ", r.Verified))
+		expect.Equal(t, "steps and proof", "url connect tls http! true", fmt.Sprint(steps(r), " ", r.Verified))
 	}
 }
 
@@ -319,7 +311,7 @@ func TestCredentialIsWithheldFromPlainHTTP(t *testing.T) {
 		if err != nil || len(r.Findings) != 1 || strings.Contains(r.URL, secret) {
 			t.Fatalf("got %+v, %v", r, err)
 		}
-		equal(t, "what the server got, and the finding", "got: credential-withheld", fmt.Sprint(string(r.Body), " ", r.Findings[0].Code))
+		expect.Equal(t, "what the server got, and the finding", "got: credential-withheld", fmt.Sprint(string(r.Body), " ", r.Findings[0].Code))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
@@ -29,7 +30,7 @@ func TestExplainErrorsOfNetHTTP(t *testing.T) {
 	plain, hour := started(t, probetest.NewPlain(nil)).Addr.String(), time.Hour
 	for _, tt := range []struct{ url, proxy, want string }{
 		{"ftp://127.0.0.1", "", "bad-url (url)"},
-		{"https://" + closedPort(t), "", "refused (connect)"},
+		{"https://" + closedPort(), "", "refused (connect)"},
 		{"https://" + plain, "", "plaintext-server (tls)"},
 		{"http://" + raw(t, says("SSH-2.0\r\n")), "", "not-http (http)"},
 		{"http://" + raw(t, says("\x15\x03\x01\x00\x02\x02\n")), "", "tls-server (http)"},
@@ -38,7 +39,7 @@ func TestExplainErrorsOfNetHTTP(t *testing.T) {
 		{serve(pki.NewCA("theirs"), pki.Request{Hosts: here}), "", "cert-unknown-authority (tls)"},
 		{serve(ca, pki.Request{Hosts: here, NotBefore: time.Now().Add(-2 * hour), NotAfter: time.Now().Add(-hour)}), "", "cert-expired (tls)"},
 		{serve(ca, pki.Request{Hosts: here, NotBefore: time.Now().Add(hour), NotAfter: time.Now().Add(2 * hour)}), "", "cert-not-yet-valid (tls)"},
-		{"https://api.test", "http://" + closedPort(t), "proxy-unreachable (proxy)"},
+		{"https://api.test", "http://" + closedPort(), "proxy-unreachable (proxy)"},
 		{"https://api.test", "https://" + plain, "proxy-scheme (proxy)"},
 		{"https://api.test", refusing("403 Forbidden"), "proxy-denied (proxy)"},
 		{"https://api.test", refusing("403 Access violation"), "proxy-denied (proxy)"},
@@ -86,6 +87,6 @@ func TestExplainOtherSystemsAndKubectl(t *testing.T) {
 	} {
 		wantFault(t, probe.Explain(errors.New(message)), want)
 	}
-	equal(t, "contexts and nil", []probe.Cause{probe.Timeout, probe.Canceled, ""},
+	expect.Equal(t, "contexts and nil", []probe.Cause{probe.Timeout, probe.Canceled, ""},
 		[]probe.Cause{probe.CauseOf(context.DeadlineExceeded), probe.CauseOf(context.Canceled), probe.CauseOf(nil)})
 }

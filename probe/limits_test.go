@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 )
@@ -34,7 +35,7 @@ func TestBadPeersCostLittle(t *testing.T) {
 		return probe.Prober{Timeout: timeout}.Check(t.Context(), "http://"+raw(t, serve))
 	}
 	r, err := check(0, repeats(ok+"\r\n", strings.Repeat("x", 4096), 0))
-	equal(t, "an endless body is cut", true, err == nil && len(r.Body) == 1<<20 && r.Findings[0].Code == "body-cut")
+	expect.Equal(t, "an endless body is cut", true, err == nil && len(r.Body) == 1<<20 && r.Findings[0].Code == "body-cut")
 	for _, piece := range []string{"A: b\r\n", "aaaa"} {
 		_, err = check(0, repeats(ok+"X: ", strings.Repeat(piece, 1000), 0))
 		wantFault(t, err, "unknown (http)", "256 KiB")
@@ -53,9 +54,9 @@ func TestBadPeersCostLittle(t *testing.T) {
 		_, _ = w.Write(make([]byte, 8<<20))
 	})))
 	r, err = probe.Prober{TLS: s.TLS}.Check(t.Context(), s.URL)
-	equal(t, "a long body in HTTP/2 is cut", true, err == nil && len(r.Body) == 1<<20)
+	expect.Equal(t, "a long body in HTTP/2 is cut", true, err == nil && len(r.Body) == 1<<20)
 	_, err = probe.Prober{TLS: s.TLS}.Check(t.Context(), s.URL+"/headers")
-	equal(t, "long headers in HTTP/2 fail", true, err != nil)
+	expect.Equal(t, "long headers in HTTP/2 fail", true, err != nil)
 }
 
 type stalledResolver func()
@@ -117,7 +118,7 @@ func TestNothingOutlives10000Checks(t *testing.T) {
 		url string
 	}{
 		{probe.Prober{TLS: secure.TLS}, secure.URL}, {direct(), plain.URL}, {direct(), "tcp://" + plain.Addr.String()}, {direct(), plain.Addr.String()},
-		{direct(), "http://" + secure.Addr.String()}, {direct(), closedPort(t)}, {direct(), "http://" + raw(t, func(net.Conn) {})},
+		{direct(), "http://" + secure.Addr.String()}, {direct(), closedPort()}, {direct(), "http://" + raw(t, func(net.Conn) {})},
 		{through("squid:3128", denying, nil), "api.test"}, {hasty, "http://" + raw(t, stalls)}, {direct(), "a b"},
 	}
 	count := func() [2]int {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 )
@@ -23,9 +24,9 @@ func TestIdentify(t *testing.T) {
 		raw(t, says("SSH-2.0-x\r\n")):                                                   `other: a server of another protocol: it sent "SSH-2.0-x"`,
 	} {
 		id, err := probe.Prober{}.Identify(t.Context(), address)
-		equal(t, address, want+" <nil>", fmt.Sprint(id.Speaks, ": ", id.Description, " ", err))
+		expect.Equal(t, address, want+" <nil>", fmt.Sprint(id.Speaks, ": ", id.Description, " ", err))
 	}
-	_, err := probe.Prober{}.Identify(t.Context(), closedPort(t))
+	_, err := probe.Prober{}.Identify(t.Context(), closedPort())
 	wantFault(t, err, "refused (connect)")
 	_, err = probe.Prober{}.Identify(t.Context(), "127.0.0.1")
 	wantFault(t, err, "bad-url (url)", "no port")
@@ -42,9 +43,9 @@ func TestCheckPort(t *testing.T) {
 			t.Errorf("%s: got %+v, want this process as the holder", address, port)
 		}
 	}
-	free := closedPort(t)
+	free := closedPort()
 	port, err := probe.Prober{}.CheckPort(t.Context(), free)
-	equal(t, "a free port", "true "+free+" is free <nil>", fmt.Sprint(port.Free, " ", port.Message, " ", err))
+	expect.Equal(t, "a free port", "true "+free+" is free <nil>", fmt.Sprint(port.Free, " ", port.Message, " ", err))
 
 	_, err = probe.Prober{Dial: probetest.Network{}.Dial}.CheckPort(t.Context(), "203.0.113.7:80")
 	wantFault(t, err, "no-route (connect)")
@@ -70,9 +71,9 @@ func TestFreePorts(t *testing.T) {
 	defer l.Close()
 	o.Exclude = first[1:2]
 	next, _ := probe.FreePorts(t.Context(), 1, o)
-	equal(t, "past a held and an excluded port", first[2:], next)
+	expect.Equal(t, "past a held and an excluded port", first[2:], next)
 
 	o.First, o.Last = first[1], first[0]
 	_, err = probe.FreePorts(t.Context(), 1, o)
-	equal(t, "too few", "only 0 of the 1 ports wanted are free", fmt.Sprint(err))
+	expect.Equal(t, "too few", "only 0 of the 1 ports wanted are free", fmt.Sprint(err))
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 	"github.com/clusterreach/clusterreach/proxy"
@@ -57,7 +58,7 @@ func TestRecordedProxyAnswers(t *testing.T) {
 			cases++
 		}
 	}
-	equal(t, "cases", 19, cases)
+	expect.Equal(t, "cases", 19, cases)
 }
 
 func TestProxyInTheWay(t *testing.T) {
@@ -71,7 +72,7 @@ func TestProxyInTheWay(t *testing.T) {
 		want              []string
 	}{
 		{"http://me:" + secret + "@squid:3128", denying, []string{"proxy-denied (proxy)", "squid:3128 (HTTPS_PROXY)", add}},
-		{"squid:3128", closedPort(t), []string{"proxy-unreachable (proxy)", add}},
+		{"squid:3128", closedPort(), []string{"proxy-unreachable (proxy)", add}},
 		{"gone:3128", "", []string{"proxy-unreachable (proxy)", "the name gone", add}},
 		{"https://squid:3128", denying, []string{"proxy-scheme (proxy)", "does not speak TLS"}},
 		{"squid:3128", raw(t, says("\x05\xff")), []string{"proxy-scheme (proxy)", "speaks SOCKS5"}},
@@ -86,18 +87,18 @@ func TestProxyInTheWay(t *testing.T) {
 		p.Token, p.Timeout = secret, time.Second
 		_, err := p.Check(t.Context(), "https://api.test:6443/readyz")
 		wantFault(t, err, tt.want[0], tt.want[1:]...)
-		equal(t, "the entry to add", proxy.List{"api.test"}, probe.Explain(err).AddNoProxy)
+		expect.Equal(t, "the entry to add", proxy.List{"api.test"}, probe.Explain(err).AddNoProxy)
 	}
 
 	_, err := through("squid:3128", denying, nil).Check(t.Context(), "https://api.test:6443")
 	wantFault(t, err, "proxy-denied (proxy)", "fails too (name-not-found)")
-	equal(t, "the entry for a server that is not there", nil, probe.Explain(err).AddNoProxy)
+	expect.Equal(t, "the entry for a server that is not there", nil, probe.Explain(err).AddNoProxy)
 
 	p := through("", denying, api)
 	p.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: "squid:3128"})
 	_, err = p.Check(t.Context(), "https://api.test:6443")
 	wantFault(t, err, "proxy-denied (proxy)", "proxy-url")
-	equal(t, "the entry for a fixed proxy", nil, probe.Explain(err).AddNoProxy)
+	expect.Equal(t, "the entry for a fixed proxy", nil, probe.Explain(err).AddNoProxy)
 }
 
 func TestThroughAProxyWithTLSAndALogin(t *testing.T) {
@@ -122,7 +123,7 @@ func TestThroughAProxyWithTLSAndALogin(t *testing.T) {
 	p.TLS = &tls.Config{RootCAs: api.TLS.RootCAs.Clone()}
 	p.TLS.RootCAs.AppendCertsFromPEM(front.CA)
 	r, err := p.Check(t.Context(), "https://api.test:6443")
-	equal(t, "the check", "url connect proxy tls http squid:3128 ok <nil>", fmt.Sprint(steps(r), " ", r.Via, " ", string(r.Body), " ", err))
+	expect.Equal(t, "the check", "url connect proxy tls http squid:3128 ok <nil>", fmt.Sprint(steps(r), " ", r.Via, " ", string(r.Body), " ", err))
 }
 
 func TestZeroProberFollowsTheProcess(t *testing.T) {
@@ -137,5 +138,5 @@ func TestZeroProberFollowsTheProcess(t *testing.T) {
 	if _, err := (probe.Prober{Resolver: hosts{}}).Check(t.Context(), "http://api.test/x"); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "the proxy's request", "GET http://api.test/x HTTP/1.1", <-seen)
+	expect.Equal(t, "the proxy's request", "GET http://api.test/x HTTP/1.1", <-seen)
 }

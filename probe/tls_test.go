@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/probe"
 )
@@ -39,9 +40,9 @@ func TestCertificateCauses(t *testing.T) {
 	p := trusting(ca)
 	p.TLS.ServerName = "kubernetes"
 	r, err := p.Check(t.Context(), url)
-	equal(t, "verified under a server name", true, err == nil && r.Verified)
+	expect.Equal(t, "verified under a server name", true, err == nil && r.Verified)
 	r, err = probe.Prober{TLS: &tls.Config{InsecureSkipVerify: true}}.Check(t.Context(), url)
-	equal(t, "unverified without verification", true, err == nil && !r.Verified)
+	expect.Equal(t, "unverified without verification", true, err == nil && !r.Verified)
 	p.TLS.MinVersion = tls.VersionTLS13
 	_, err = p.Check(t.Context(), url)
 	wantFault(t, err, "tls-failed (tls)", "protocol version")
@@ -63,7 +64,7 @@ func TestClientCertificateCausesEveryTime(t *testing.T) {
 				t.Helper()
 				r, err := p.Check(t.Context(), url)
 				wantFault(t, err, want[0], want[1:]...)
-				equal(t, "verified", true, r.Verified)
+				expect.Equal(t, "verified", true, r.Verified)
 			}
 			for i := 0; i < 100 && !t.Failed(); i++ {
 				check(url, "client-cert-required (tls)")

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe"
 )
 
@@ -39,7 +40,7 @@ func TestParseURL(t *testing.T) {
 			t.Errorf("%q: %v", typed, err)
 			continue
 		}
-		equal(t, typed, want, u.String())
+		expect.Equal(t, typed, want, u.String())
 	}
 	for typed, why := range map[string]string{
 		" ":                            "empty",

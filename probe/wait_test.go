@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/poll"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
@@ -65,16 +66,16 @@ func waitFor(t *testing.T, p probe.Prober, limit time.Duration) (time.Duration, 
 func TestWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		took, err := waitFor(t, eachSecond("refused ssh 403 500 404 200"), time.Hour)
-		equal(t, "through a start", "5s <nil>", fmt.Sprint(took, " ", err))
+		expect.Equal(t, "through a start", "5s <nil>", fmt.Sprint(took, " ", err))
 
 		p := eachSecond("200 500 200")
 		p.Waiting = probe.WaitOptions{Interval: time.Second / 2, Successes: 3}
 		took, err = waitFor(t, p, time.Hour)
-		equal(t, "three in a row", "3s <nil>", fmt.Sprint(took, " ", err))
+		expect.Equal(t, "three in a row", "3s <nil>", fmt.Sprint(took, " ", err))
 
 		took, err = waitFor(t, eachSecond("refused ssh"), time.Hour)
 		wantFault(t, err, "not-http (http)")
-		equal(t, "giving up", 3*time.Second+100*time.Millisecond, took)
+		expect.Equal(t, "giving up", 3*time.Second+100*time.Millisecond, took)
 
 		p = eachSecond("ssh ssh ssh ssh 403")
 		p.Waiting = probe.WaitOptions{GiveUpOn: []probe.Cause{probe.Forbidden}, GiveUpAfter: time.Nanosecond}
@@ -83,7 +84,7 @@ func TestWait(t *testing.T) {
 
 		_, err = waitFor(t, eachSecond("refused 500 500 silent"), 3500*time.Millisecond)
 		wantFault(t, err, "unhealthy (http)", "http://a", "[refused x17 from 0s, unhealthy x32 from 1.1s]")
-		equal(t, "it wraps the deadline", true, errors.Is(err, context.DeadlineExceeded))
+		expect.Equal(t, "it wraps the deadline", true, errors.Is(err, context.DeadlineExceeded))
 
 		slow := scripted(func(string, time.Duration) string { return "slow" })
 		_, err = waitFor(t, slow, 8*time.Second)
@@ -107,7 +108,7 @@ func TestWaitKeepsItsPace(t *testing.T) {
 			var attempts int
 			p.Waiting.Progress = func(p probe.Progress) { attempts = p.Attempt }
 			_, _ = waitFor(t, p, time.Minute-time.Millisecond)
-			equal(t, fmt.Sprint("attempts a minute when each takes ", delay), want, attempts)
+			expect.Equal(t, fmt.Sprint("attempts a minute when each takes ", delay), want, attempts)
 		}
 	})
 }
@@ -119,7 +120,7 @@ func TestWaitEndsWithTheCallersCause(t *testing.T) {
 		time.AfterFunc(time.Second, func() { cancel(died) })
 		_, err := eachSecond("refused").Wait(ctx, "http://a")
 		wantFault(t, err, "canceled (connect)", "exited with 1", "nothing listens")
-		equal(t, "it wraps both", true, errors.Is(err, died) && errors.Is(err, context.Canceled))
+		expect.Equal(t, "it wraps both", true, errors.Is(err, died) && errors.Is(err, context.Canceled))
 	})
 }
 
@@ -132,7 +133,7 @@ func TestWaitAll(t *testing.T) {
 			return map[string]string{"up": "200", "late": "refused", "down": "refused", "sick": "500", "ssh": "ssh"}[host]
 		})
 		results, err := p.WaitAll(t.Context(), "http://late", "http://up")
-		equal(t, "both", "204 200 <nil>", fmt.Sprint(results[0].StatusCode, results[1].StatusCode, err))
+		expect.Equal(t, "both", "204 200 <nil>", fmt.Sprint(results[0].StatusCode, results[1].StatusCode, err))
 
 		_, err = p.WaitAll(t.Context(), "http://down", "http://ssh")
 		wantFault(t, err, "not-http (http)")

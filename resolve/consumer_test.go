@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/resolve"
 )
 
@@ -23,15 +24,15 @@ func TestAuditNodes(t *testing.T) {
 		node("a", "ExternalIP=203.0.113.1 10.0.2.15 fd00::1 Hostname=a"), node("b", "10.0.2.15"), node("c", "ExternalDNS=c.test"),
 	}
 	picks, findings := resolve.AuditNodes(nodes, consumers)
-	equal(t, "picks", "apiserver=a metrics-server=10.0.2.15 prometheus=10.0.2.15 nodeport=10.0.2.15 "+
+	expect.Equal(t, "picks", "apiserver=a metrics-server=10.0.2.15 prometheus=10.0.2.15 nodeport=10.0.2.15 "+
 		"apiserver-kubeadm=10.0.2.15 metrics-server-default=a nodeport-external=203.0.113.1", picked(picks[0].Picks))
-	equal(t, "picks without an address", "apiserver=c.test metrics-server= prometheus=c.test nodeport=", picked(picks[2].Picks[:4]))
-	wantFinding(t, findings, "node-address-shared", "a, b", "10.0.2.15", "--node-ip")
-	wantFinding(t, findings, "node-address-missing", "metrics-server", "on c")
+	expect.Equal(t, "picks without an address", "apiserver=c.test metrics-server= prometheus=c.test nodeport=", picked(picks[2].Picks[:4]))
+	expect.Finding(t, findings, "node-address-shared", "a, b", "10.0.2.15", "--node-ip")
+	expect.Finding(t, findings, "node-address-missing", "metrics-server", "on c")
 
 	sixOnly := resolve.Consumer{Name: "mine", Order: []resolve.AddressType{resolve.InternalIP}, Family: resolve.IPv6}
 	_, findings = resolve.AuditNodes([]resolve.Node{node("a", "192.0.2.5 2001:db8::5")}, []resolve.Consumer{sixOnly})
-	wantFinding(t, findings, "node-address-family", "picks 192.0.2.5", "could use 2001:db8::5")
+	expect.Finding(t, findings, "node-address-family", "picks 192.0.2.5", "could use 2001:db8::5")
 }
 
 func TestAdviseNode(t *testing.T) {
@@ -57,13 +58,13 @@ func TestAdviseNode(t *testing.T) {
 		for _, c := range advice.Changes {
 			changes = append(changes, c.Pick)
 		}
-		equal(t, tt.name, addrs(tt.addresses), advice.Addresses)
-		equal(t, tt.name+": changes and findings", tt.changes+" []", fmt.Sprint(picked(changes), " ", advice.Findings))
+		expect.Equal(t, tt.name, addrs(tt.addresses), advice.Addresses)
+		expect.Equal(t, tt.name+": changes and findings", tt.changes+" []", fmt.Sprint(picked(changes), " ", advice.Findings))
 	}
 
 	// The host name, which the certificate has, does not resolve.
 	advice, _ := resolve.AdviseNode(resolve.NodeRoles{Kubelet: f("192.0.2.26"), NodePorts: f("192.0.2.26"), Certificate: f("node1")}, resolve.StockConsumers())
-	wantFinding(t, advice.Findings, "consumer-unserved", "metrics-server", "reissue the certificate with 192.0.2.26")
+	expect.Finding(t, advice.Findings, "consumer-unserved", "metrics-server", "reissue the certificate with 192.0.2.26")
 
 	for _, bad := range []resolve.NodeRoles{{}, {Kubelet: f("a:1")}} {
 		if advice, err := resolve.AdviseNode(bad, nil); err == nil {

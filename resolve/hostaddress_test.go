@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/resolve"
 )
 
@@ -65,13 +66,13 @@ func TestChoose(t *testing.T) {
 			for _, f := range c.Findings {
 				got += " " + string(f.Code)
 			}
-			equal(t, fmt.Sprintf("%s with %+v", tt.interfaces, tt.query), tt.want, strings.Join(strings.Fields(got), " "))
-			equal(t, "an error", !c.Addr.IsValid(), err != nil)
+			expect.Equal(t, fmt.Sprintf("%s with %+v", tt.interfaces, tt.query), tt.want, strings.Join(strings.Fields(got), " "))
+			expect.Equal(t, "an error", !c.Addr.IsValid(), err != nil)
 			slices.Reverse(h.Interfaces)
 		}
 	}
 	c, _ := machine(vm, "eth0").Choose(query{})
-	wantFinding(t, c.Findings, "nat-address", "every VirtualBox", "192.0.2.61 on eth1")
+	expect.Finding(t, c.Findings, "nat-address", "every VirtualBox", "192.0.2.61 on eth1")
 }
 
 func TestReadHostFindsLoopback(t *testing.T) {
@@ -81,5 +82,5 @@ func TestReadHostFindsLoopback(t *testing.T) {
 		t.Fatal(err)
 	}
 	c, err := h.Choose(resolve.HostQuery{Toward: loopback})
-	equal(t, "toward loopback", "127.0.0.1 <nil>", fmt.Sprint(c.Addr, " ", err))
+	expect.Equal(t, "toward loopback", "127.0.0.1 <nil>", fmt.Sprint(c.Addr, " ", err))
 }

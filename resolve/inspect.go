@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/clusterreach/clusterreach/internal/order"
 	"github.com/clusterreach/clusterreach/internal/text"
 	"github.com/clusterreach/clusterreach/internal/textfile"
 )
@@ -62,7 +63,11 @@ func ParseInspect(data []byte) (Containers, error) {
 		}
 		if c.NetworkSettings != nil {
 			object = c.NetworkSettings.Ports
-			if n, ok := c.node(); ok {
+			n := c.node()
+			if i := slices.IndexFunc(n.Addresses, func(a NodeAddress) bool { _, ok := a.ip(); return !ok }); i >= 0 {
+				return Containers{}, fmt.Errorf("the container %s has %q for an IP address", text.Short(n.Name, 60), text.Short(n.Addresses[i].Address, 60))
+			}
+			if !slices.Contains([]string{"external-load-balancer", "loadbalancer", "registry"}, c.role()) {
 				nodes = append(nodes, n)
 			}
 		}
@@ -72,7 +77,7 @@ func ParseInspect(data []byte) (Containers, error) {
 		}
 		ports = append(ports, published...)
 	}
-	slices.SortStableFunc(ports, func(a, b PublishedPort) int { return cmp.Or(cmp.Compare(a.Port, b.Port), a.Host.Compare(b.Host)) })
+	order.Sort(ports, func(a, b PublishedPort) int { return cmp.Or(cmp.Compare(a.Port, b.Port), a.Host.Compare(b.Host)) })
 	return Containers{nodes, slices.Compact(ports)}, nil
 }
 
@@ -85,11 +90,15 @@ func jsonObjects(data []byte) ([]json.RawMessage, error) {
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
 		var value json.RawMessage
 		var array []json.RawMessage
+		var syntax *json.SyntaxError
 		switch err := decoder.Decode(&value); {
 		case errors.Is(err, io.EOF) && len(objects) == 0:
 			return nil, errors.New("the inspect output describes no container")
 		case errors.Is(err, io.EOF):
 			return objects, nil
+		case errors.As(err, &syntax):
+			line := 1 + bytes.Count(data[:min(syntax.Offset, int64(len(data)))], []byte("\n"))
+			return nil, fmt.Errorf("there is a syntax error near line %d: %w", line, errNotInspect)
 		case err != nil:
 			return nil, errNotInspect
 		case json.Unmarshal(value, &array) == nil:
@@ -100,8 +109,12 @@ func jsonObjects(data []byte) ([]json.RawMessage, error) {
 	}
 }
 
-func (c container) node() (Node, bool) {
-	role := cmp.Or(c.Config.Labels["io.x-k8s.kind.role"], c.Config.Labels["k3d.role"])
+func (c container) role() string {
+	return cmp.Or(c.Config.Labels["io.x-k8s.kind.role"], c.Config.Labels["k3d.role"])
+}
+
+func (c container) node() Node {
+	role := c.role()
 	n := Node{Name: strings.TrimPrefix(c.Name, "/"), Ready: c.State.Running, ControlPlane: role == "control-plane" || role == "server"}
 	networks := []networkAddrs{c.NetworkSettings.networkAddrs}
 	for _, name := range slices.Sorted(maps.Keys(c.NetworkSettings.Networks)) {
@@ -109,13 +122,12 @@ func (c container) node() (Node, bool) {
 	}
 	for _, network := range networks {
 		for _, s := range []string{network.IPAddress, network.GlobalIPv6Address} {
-			a := NodeAddress{InternalIP, s}
-			if _, ok := a.ip(); ok && !slices.Contains(n.Addresses, a) {
+			if a := (NodeAddress{InternalIP, s}); s != "" && !slices.Contains(n.Addresses, a) {
 				n.Addresses = append(n.Addresses, a)
 			}
 		}
 	}
-	return n, role != "external-load-balancer" && role != "loadbalancer" && role != "registry"
+	return n
 }
 
 func (c container) ports(raw json.RawMessage) ([]PublishedPort, error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/resolve"
 )
 
@@ -31,9 +32,9 @@ func TestParseInspect(t *testing.T) {
 		strings.Replace(sample, `"Labels": {`, `"Labels": {"desktop.docker.io/ports/6443/tcp": "127.0.0.1:7", `, 1):                strings.Replace(kind, ":40001", ":7", 1),
 	} {
 		c, err := resolve.ParseInspect([]byte(input))
-		equal(t, input, want+" <nil>", fmt.Sprint(c, err))
+		expect.Equal(t, input, want+" <nil>", fmt.Sprint(c, err))
 	}
-	for _, bad := range []string{"", "[]", "Error: No such object", sample[:300], `[{"Id": "an image"}]`, `{"80/tcp": [{"HostPort": "x"}]}`} {
+	for _, bad := range []string{"", "[]", "Error: No such object", sample[:300], strings.Replace(sample, "172.18.0.3", "x", 1), `[{"Id": "an image"}]`, `{"80/tcp": [{"HostPort": "x"}]}`} {
 		if c, err := resolve.ParseInspect([]byte(bad)); err == nil || strings.Contains(err.Error(), "s3cr3t") {
 			t.Errorf("%q gave %v, %v", bad, c, err)
 		}

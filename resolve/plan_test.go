@@ -9,28 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
-	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/resolve"
 )
-
-func equal[T any](t testing.TB, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func wantFinding(t *testing.T, findings clusterreach.Findings, code clusterreach.Code, parts ...string) {
-	t.Helper()
-	for _, f := range findings {
-		if f.Code == code && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(f.String(), part) }) {
-			return
-		}
-	}
-	t.Errorf("no finding %s with %q among:\n%q", code, parts, findings)
-}
 
 func parseAll[T any](s string, parse func(string) T) []T {
 	var all []T
@@ -146,25 +127,25 @@ func TestPlan(t *testing.T) {
 		},
 	}
 	for _, tt := range tests {
-		equal(t, tt.name, tt.want, ranking(plan(t, tt.facts, tt.from)))
+		expect.Equal(t, tt.name, tt.want, ranking(plan(t, tt.facts, tt.from)))
 	}
 }
 
 func TestPlanFindings(t *testing.T) {
 	e := plan(t, resolve.Facts{DockerHost: "tcp://192.0.2.10:2375", Published: published("127.0.0.1:40001", 6443)}, "").Best()
-	equal(t, "the engine's loopback", "", e.URL)
-	wantFinding(t, e.Findings, "published-on-remote-loopback", "192.0.2.10", "SAN", "tunnel")
+	expect.Equal(t, "the engine's loopback", "", e.URL)
+	expect.Finding(t, e.Findings, "published-on-remote-loopback", "192.0.2.10", "SAN", "tunnel")
 
 	f := dockerDesktop()
 	f.Service = resolve.Service{Namespace: "karmada-system", Name: "karmada-apiserver", Port: 5443}
 	e = plan(t, f, "").Best()
-	equal(t, "the guess for a Service that is still to come", "https://karmada-apiserver.karmada-system.svc:5443", e.URL)
-	wantFinding(t, e.Findings, "pending", "does not exist yet")
+	expect.Equal(t, "the guess for a Service that is still to come", "https://karmada-apiserver.karmada-system.svc:5443", e.URL)
+	expect.Finding(t, e.Findings, "pending", "does not exist yet")
 	f.Service.NodePort = 32443
-	wantFinding(t, plan(t, f, "").Findings, "nodes-not-routable", "extraPortMappings: [{containerPort: 32443, hostPort: 32443}]")
+	expect.Finding(t, plan(t, f, "").Findings, "nodes-not-routable", "extraPortMappings: [{containerPort: 32443, hostPort: 32443}]")
 	f.Nodes[0].Name, f.Service.Type = "k3d-dev-server-0", resolve.LoadBalancer
-	wantFinding(t, plan(t, f, "").Findings, "nodes-not-routable", "--port 32443:32443@server:0")
-	wantFinding(t, plan(t, f, "").Findings, "pending", "no load-balancer address")
+	expect.Finding(t, plan(t, f, "").Findings, "nodes-not-routable", "--port 32443:32443@server:0")
+	expect.Finding(t, plan(t, f, "").Findings, "pending", "no load-balancer address")
 
 	for _, bad := range []resolve.Facts{{Server: "a b"}, {Override: "tcp://a:1"}, {Service: resolve.Service{Name: "a/b"}}} {
 		if p, err := resolve.NewPlan(bad, ""); err == nil {
@@ -178,16 +159,16 @@ func TestSANs(t *testing.T) {
 	f.Service, f.Published = karmada(), published("0.0.0.0:1", 32443)
 	f.Service.Ingress = []string{"LB.test."}
 	sans := plan(t, f, resolve.FromPod).SANs()
-	equal(t, "names", []string{
+	expect.Equal(t, "names", []string{
 		"karmada-apiserver", "karmada-apiserver.karmada-system", "karmada-apiserver.karmada-system.svc",
 		"karmada-apiserver.karmada-system.svc.cluster.local", "lb.test", "localhost",
 	}, sans.DNSNames)
-	equal(t, "addresses", "[10.0.2.15 10.96.0.50 127.0.0.1 192.168.56.104 ::1]", fmt.Sprint(sans.IPAddresses))
+	expect.Equal(t, "addresses", "[10.0.2.15 10.96.0.50 127.0.0.1 192.168.56.104 ::1]", fmt.Sprint(sans.IPAddresses))
 
 	more, err := resolve.SANs{}.With(" *.Nodes.test", "[::2]", "b", "B.")
-	equal(t, "extras", "[*.nodes.test b ::2] <nil>", fmt.Sprint(more.Strings(), err))
+	expect.Equal(t, "extras", "[*.nodes.test b ::2] <nil>", fmt.Sprint(more.Strings(), err))
 	more, err = resolve.SANs{}.WithHost(machine("eth0=192.0.2.5/24,fe80::1/64", ""))
-	equal(t, "a host's", "[192.0.2.5] <nil>", fmt.Sprint(more.Strings(), err))
+	expect.Equal(t, "a host's", "[192.0.2.5] <nil>", fmt.Sprint(more.Strings(), err))
 	var many []string
 	for i := range 257 {
 		many = append(many, fmt.Sprint("n", i))
@@ -230,11 +211,11 @@ func TestPlanProperties(t *testing.T) {
 			}
 		}
 		r.Shuffle(len(f.Nodes), func(i, j int) { f.Nodes[i], f.Nodes[j] = f.Nodes[j], f.Nodes[i] })
-		equal(t, "with the nodes in another order", ranking(p), ranking(plan(t, f, from)))
+		expect.Equal(t, "with the nodes in another order", ranking(p), ranking(plan(t, f, from)))
 		for i := range f.Nodes {
 			f.Nodes[i].Ready = !f.Nodes[i].Ready
 		}
-		equal(t, "SANs with other readiness, from elsewhere", sans, plan(t, f, resolve.FromHost).SANs().Strings())
-		equal(t, "at most 16 candidates", true, len(p.Candidates) <= 16)
+		expect.Equal(t, "SANs with other readiness, from elsewhere", sans, plan(t, f, resolve.FromHost).SANs().Strings())
+		expect.Equal(t, "at most 16 candidates", true, len(p.Candidates) <= 16)
 	}
 }

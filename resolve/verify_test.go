@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/internal/poll"
 	"github.com/clusterreach/clusterreach/probe"
@@ -81,27 +82,27 @@ func TestVerifyDemandsProof(t *testing.T) {
 	kubelet, api := server(t, "cp1 worker"), server(t, "kubernetes")
 
 	got, e := verify(t, verifier(t, named, probetest.Network{host: named, nodeIP: service}), f)
-	equal(t, "another machine at the node's address", host+"; ok cert-unknown-authority no-route", got)
-	equal(t, "its reason", true, strings.HasPrefix(e.Candidates[1].Reason, "another server answers there"))
+	expect.Equal(t, "another machine at the node's address", host+"; ok cert-unknown-authority no-route", got)
+	expect.Equal(t, "its reason", true, strings.HasPrefix(e.Candidates[1].Reason, "another server answers there"))
 
 	got, _ = verify(t, verifier(t, service, probetest.Network{nodeIP: service}), f)
-	equal(t, "the right server without the name", nodeIP+" as karmada-apiserver.karmada-system.svc; no-route ok no-route", got)
+	expect.Equal(t, "the right server without the name", nodeIP+" as karmada-apiserver.karmada-system.svc; no-route ok no-route", got)
 
 	got, _ = verify(t, verifier(t, kubelet, probetest.Network{host: kubelet}), f)
-	equal(t, "a kubelet under the same CA", "; cert-wrong-name no-route no-route", got)
+	expect.Equal(t, "a kubelet under the same CA", "; cert-wrong-name no-route no-route", got)
 
 	v := verifier(t, api, probetest.Network{host: api})
 	got, _ = verify(t, v, f)
-	equal(t, "kubernetes under a CA of the Service's", host+" as kubernetes; ok no-route no-route", got)
+	expect.Equal(t, "kubernetes under a CA of the Service's", host+" as kubernetes; ok no-route no-route", got)
 	v.ServiceNamesOnly = true
 	got, _ = verify(t, v, f)
-	equal(t, "kubernetes under the cluster's CA", "; cert-wrong-name no-route no-route", got)
+	expect.Equal(t, "kubernetes under the cluster's CA", "; cert-wrong-name no-route no-route", got)
 
 	v = verifier(t, named, probetest.Network{"192.168.56.104:16443": api, "10.0.2.15:16443": api})
 	v.Prober.TLS = &tls.Config{InsecureSkipVerify: true}
 	got, e = verify(t, v, virtualBox())
-	equal(t, "skipping verification is for the configured server only", "192.168.56.104:16443 unverified; ok cert-unknown-authority refused", got)
-	wantFinding(t, e.Findings, "unverified-server", "insecure-skip-tls-verify")
+	expect.Equal(t, "skipping verification is for the configured server only", "192.168.56.104:16443 unverified; ok cert-unknown-authority refused", got)
+	expect.Finding(t, e.Findings, "unverified-server", "insecure-skip-tls-verify")
 }
 
 func TestVerifySendsNoClientCertificate(t *testing.T) {
@@ -112,7 +113,7 @@ func TestVerifySendsNoClientCertificate(t *testing.T) {
 	s.StartTLS()
 	defer s.Close()
 	got, _ := verify(t, resolve.Verifier{Prober: probe.Prober{TLS: &tls.Config{RootCAs: ca.Pool(), Certificates: ca.Issue(pki.Request{}).TLS()}}}, resolve.Facts{Server: s.URL})
-	equal(t, "a server that wants one is verified all the same", s.Listener.Addr().String()+"; ok", got)
+	expect.Equal(t, "a server that wants one is verified all the same", s.Listener.Addr().String()+"; ok", got)
 }
 
 type resolverFunc func(host string) string
@@ -132,10 +133,10 @@ func TestVerifyGuardsDiscoveredNames(t *testing.T) {
 		}
 		f := resolve.Facts{Service: resolve.Service{Name: "s", Type: resolve.LoadBalancer, Ingress: []string{"lb.test"}}}
 		got, _ := verify(t, v, f)
-		equal(t, address, "; not-tried", got)
+		expect.Equal(t, address, "; not-tried", got)
 		v.Check = func(context.Context, resolve.Candidate) error { return nil }
 		got, _ = verify(t, v, f)
-		equal(t, address+" with the caller's check", "; not-tried", got)
+		expect.Equal(t, address+" with the caller's check", "; not-tried", got)
 	}
 }
 
@@ -146,21 +147,21 @@ func TestVerifyOfTheAPIServer(t *testing.T) {
 	network := probetest.Network{"dev-control-plane:6443": s, "squid:3128": squid, "127.0.0.1:55757": s, "host.docker.internal:1": s}
 
 	got, e := verify(t, verifier(t, s, network, "HTTPS_PROXY=squid:3128"), resolve.Facts{Server: "dev-control-plane:6443"})
-	equal(t, "behind a proxy", "; proxy-denied refused", got)
-	equal(t, "the entry", proxy.List{"dev-control-plane"}, e.AddNoProxy)
+	expect.Equal(t, "behind a proxy", "; proxy-denied refused", got)
+	expect.Equal(t, "the entry", proxy.List{"dev-control-plane"}, e.AddNoProxy)
 
 	got, e = verify(t, verifier(t, s, network), resolve.Facts{Server: "host.docker.internal:55757"})
-	equal(t, "a name that leads nowhere", "127.0.0.1:55757 as kubernetes; refused ok", got)
-	wantFinding(t, e.Findings, "refused", "warning", "host.docker.internal is 198.18.0.", "point the kubeconfig at https://127.0.0.1:55757")
+	expect.Equal(t, "a name that leads nowhere", "127.0.0.1:55757 as kubernetes; refused ok", got)
+	expect.Finding(t, e.Findings, "refused", "warning", "host.docker.internal is 198.18.0.", "point the kubeconfig at https://127.0.0.1:55757")
 
 	v := verifier(t, s, network)
 	v.Prober.Proxy = http.ProxyURL(&url.URL{Scheme: "https", Host: "host.docker.internal:1"})
 	got, _ = verify(t, v, resolve.Facts{Server: "dev-control-plane:55757"})
-	equal(t, "a proxy-url with the wrong certificate", "; cert-wrong-name not-tried", got)
+	expect.Equal(t, "a proxy-url with the wrong certificate", "; cert-wrong-name not-tried", got)
 
 	e, err := resolve.Verifier{}.Verify(t.Context(), plan(t, virtualBox(), resolve.FromPod))
-	equal(t, "another vantage", "https://kubernetes.default.svc:443 false <nil>", fmt.Sprint(e.URL, " ", e.Verified, " ", err))
-	wantFinding(t, e.Findings, "not-verified", "pod")
+	expect.Equal(t, "another vantage", "https://kubernetes.default.svc:443 false <nil>", fmt.Sprint(e.URL, " ", e.Verified, " ", err))
+	expect.Finding(t, e.Findings, "not-verified", "pod")
 }
 
 func TestRemedies(t *testing.T) {
@@ -178,7 +179,7 @@ func TestRemedies(t *testing.T) {
 		{unread, "", "could not be read"},
 	} {
 		_, e := verify(t, verifier(t, s, probetest.Network{tt.reached: s}), tt.facts)
-		wantFinding(t, e.Findings[:1], "no-endpoint", tt.says)
+		expect.Finding(t, e.Findings[:1], "no-endpoint", tt.says)
 	}
 }
 
@@ -219,12 +220,12 @@ func TestRace(t *testing.T) {
 			v, f := racing(t, delays)
 			began := time.Now()
 			got, _ := verify(t, v, f)
-			equal(t, delays, want, fmt.Sprint(got, " after ", time.Since(began)))
+			expect.Equal(t, delays, want, fmt.Sprint(got, " after ", time.Since(began)))
 		}
 		v, f := racing(t, "2s 0s")
 		v.Grace = time.Minute
 		got, _ := verify(t, v, f)
-		equal(t, "a longer grace", "10.0.0.1:32443; ok ok", got)
+		expect.Equal(t, "a longer grace", "10.0.0.1:32443; ok ok", got)
 	})
 }
 
@@ -247,6 +248,6 @@ func TestWaitPlansAgain(t *testing.T) {
 			t.Errorf("at the deadline: %v", err)
 		}
 		e, err := v.Wait(t.Context(), replan)
-		equal(t, "once it is assigned", "https://10.0.0.1:32443 8 <nil>", fmt.Sprint(e.URL, " ", rounds, " ", err))
+		expect.Equal(t, "once it is assigned", "https://10.0.0.1:32443 8 <nil>", fmt.Sprint(e.URL, " ", rounds, " ", err))
 	})
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/clusterreach/clusterreach/internal/apitest"
 	"github.com/clusterreach/clusterreach/internal/cli"
 	"github.com/clusterreach/clusterreach/probe/probetest"
@@ -109,11 +107,4 @@ func decode[T any](t *testing.T, out outcome, code int) (v T) {
 		t.Fatalf("exit %d, want %d; JSON error %v\n%s%s", out.Code, code, err, out.Stdout, out.Stderr)
 	}
 	return v
-}
-
-func equal[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/clusterreach/clusterreach/internal/expect"
 )
 
 // fields returns the path and JSON type of every value, as in "stages[].stage:string".
@@ -88,6 +90,6 @@ func TestContract(t *testing.T) {
 			t.Errorf("%s has %s", tt.line, got[i])
 		}
 		// In text the exit code is the same. Only the formats for programs carry the password.
-		equal(t, tt.line+": exit code in text", tt.code, tt.w.run(strings.TrimSuffix(tt.line, " --format sh")).Code)
+		expect.Equal(t, tt.line+": exit code in text", tt.code, tt.w.run(strings.TrimSuffix(tt.line, " --format sh")).Code)
 	}
 }

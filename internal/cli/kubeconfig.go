@@ -174,7 +174,7 @@ func malformed(err error, source string) error {
 		source = "kubeconfig " + m[1]
 	}
 	why := regexp.MustCompile(`line \d+: [a-z][a-zA-Z0-9 ':,<>{}\[\]#%-]*$|illegal base64 data|duplicate name "[^"]*"|permission denied|` +
-		`cannot unmarshal \w+ into Go struct field \S+|no kind "\w*" is registered for version "[\w./]*"|control characters are not allowed|mapping values are not allowed in this context`).FindString(message)
+		`cannot unmarshal \w+ into Go struct field \S+|no kind "[^"]{0,40}" is registered for version "[\w./]*"|control characters are not allowed|found character that cannot start any token|mapping values are not allowed in this context`).FindString(message)
 	switch {
 	case why == "permission denied":
 		return fmt.Errorf("%s cannot be read: %s", source, why)

@@ -11,19 +11,20 @@ import (
 	"testing"
 
 	"github.com/clusterreach/clusterreach/internal/apitest"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 )
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	w := newWorld(t)
 	commands := regexp.MustCompile(`(?m)^  ([a-z][a-z-]+) +[A-Z]`).FindAllStringSubmatch(w.run("--help").Stdout, -1)
-	equal(t, "commands", 13, len(commands))
+	expect.Equal(t, "commands", 13, len(commands))
 	for _, m := range commands {
 		if help := w.run(m[1] + " --help").Stdout; m[1] != "help" && m[1] != "completion" && !strings.Contains(help, "Examples:\n") {
 			t.Errorf("%s has no example", m[1])
 		}
 	}
-	equal(t, "completion of a flag", true, strings.HasPrefix(w.run("__complete noproxy --preset k").Stdout, "kind\n"))
+	expect.Equal(t, "completion of a flag", true, strings.HasPrefix(w.run("__complete noproxy --preset k").Stdout, "kind\n"))
 }
 
 var update = flag.Bool("update", false, "rewrite testdata/screens.txt")
@@ -60,10 +61,10 @@ func TestScreens(t *testing.T) {
 	file := filepath.Join("testdata", "screens.txt")
 	text := regexp.MustCompile(`lease [\d.]+s ago`).ReplaceAllString(got.String(), "lease 1s ago")
 	if *update {
-		equal(t, "writing the file", nil, os.WriteFile(file, []byte(text), 0o600))
+		expect.Equal(t, "writing the file", nil, os.WriteFile(file, []byte(text), 0o600))
 	}
 	want, _ := os.ReadFile(file)
-	equal(t, "the screens; -update rewrites them", string(want), text)
+	expect.Equal(t, "the screens; -update rewrites them", string(want), text)
 }
 
 func TestDoctorFitsOneScreenOnALargeBrokenCluster(t *testing.T) {
@@ -84,8 +85,8 @@ func TestDoctorFitsOneScreenOnALargeBrokenCluster(t *testing.T) {
 func TestFormatsCarryThePassword(t *testing.T) {
 	w := newWorld(t).with("https_proxy=me:" + secret + "@127.0.0.1:3128")
 	out := w.runUnchecked("noproxy --preset kind --format env-file --for-container host.docker.internal")
-	equal(t, "the first line", "HTTPS_PROXY=http://me:"+secret+"@host.docker.internal:3128", strings.Split(out.Stdout, "\n")[0])
-	equal(t, "the password in the remarks", false, strings.Contains(out.Stderr, secret))
+	expect.Equal(t, "the first line", "HTTPS_PROXY=http://me:"+secret+"@host.docker.internal:3128", strings.Split(out.Stdout, "\n")[0])
+	expect.Equal(t, "the password in the remarks", false, strings.Contains(out.Stderr, secret))
 }
 
 func TestInspectFromStandardInput(t *testing.T) {
@@ -93,6 +94,6 @@ func TestInspectFromStandardInput(t *testing.T) {
 	w.servers["127.0.0.1:40001"] = w.servers["dev-control-plane:6443"]
 	w.stdin = `{"6443/tcp": [{"HostIp": "0.0.0.0", "HostPort": "40001"}]}`
 	type endpoint struct{ URL, Source, ServerName string }
-	equal(t, "the endpoint", endpoint{"https://127.0.0.1:40001", "published-port", "kubernetes"},
+	expect.Equal(t, "the endpoint", endpoint{"https://127.0.0.1:40001", "published-port", "kubernetes"},
 		decode[endpoint](t, w.run("endpoint --server https://172.18.0.3:6443 --inspect - -o json"), 0))
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/clusterreach/clusterreach/internal/expect"
 )
 
 func TestBadUsageGetsOneLineAndExit2(t *testing.T) {
@@ -95,7 +97,7 @@ func TestNoClusterConfigured(t *testing.T) {
 			t.Errorf("%s: got %+v, want exit 2 and %q", command, out, want)
 		}
 	}
-	equal(t, "a missing file in KUBECONFIG", outcome{2, "", "clusterreach: kubeconfig nowhere, which KUBECONFIG names, does not exist\n"},
+	expect.Equal(t, "a missing file in KUBECONFIG", outcome{2, "", "clusterreach: kubeconfig nowhere, which KUBECONFIG names, does not exist\n"},
 		w.with("KUBECONFIG=nowhere").run("doctor"))
 }
 
@@ -114,7 +116,7 @@ func TestKubeconfigAsPeopleSaveIt(t *testing.T) {
 		"final slash":  strings.Replace(w.kubeconfig, ":6443", ":6443/", 1),
 		"comment, ---": "# saved by hand\n---\n" + w.kubeconfig,
 	} {
-		equal(t, name, want, w.with("KUBECONFIG="+w.file("variant", content)).run("endpoint"))
+		expect.Equal(t, name, want, w.with("KUBECONFIG="+w.file("variant", content)).run("endpoint"))
 	}
-	equal(t, "exit code", 0, want.Code)
+	expect.Equal(t, "exit code", 0, want.Code)
 }

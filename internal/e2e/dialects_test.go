@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/proxy"
 )
 
@@ -111,7 +112,7 @@ func testdata(t *testing.T, name string) string {
 // agree compares a real client's answers with the model's.
 func agree(t *testing.T, client proxy.Client, all []dialectCase, answers []string) {
 	t.Helper()
-	equal(t, "answers", len(all), len(answers))
+	expect.Equal(t, "answers", len(all), len(answers))
 	direct := 0
 	for i, c := range all[:min(len(all), len(answers))] {
 		u, _ := url.Parse(c.URL)
@@ -191,7 +192,7 @@ func TestDialectsOfLibraries(t *testing.T) {
 		proxy.Ruby:           {"ruby", "-W0", testdata(t, "decide.rb"), file},
 	} {
 		var answers []string
-		equal(t, "JSON error", nil, json.Unmarshal([]byte(h.Must(command[0], command[1:]...)), &answers))
+		expect.Equal(t, "JSON error", nil, json.Unmarshal([]byte(h.Must(command[0], command[1:]...)), &answers))
 		agree(t, client, all, answers)
 	}
 

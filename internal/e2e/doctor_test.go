@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 )
 
@@ -43,7 +44,7 @@ func TestDoctorOnHostWithTwoInterfaces(t *testing.T) {
 		sh := client.With("KUBECONFIG=" + c.Kubeconfig("https://192.168.56.104:6443"))
 
 		report := ask[doctorJSON](t, sh, 0, "doctor")
-		equal(t, "endpoint", endpointJSON{
+		expect.Equal(t, "endpoint", endpointJSON{
 			URL: "https://192.168.56.104:6443", Source: "kubeconfig", Verified: true, NoProxy: []string{}, Findings: []finding{},
 			Candidates: []candidate{
 				{"https://192.168.56.104:6443", "kubeconfig", "ok", ""},
@@ -51,16 +52,16 @@ func TestDoctorOnHostWithTwoInterfaces(t *testing.T) {
 				{"https://127.0.0.1:6443", "loopback", "failed", "refused"},
 			},
 		}, report.Endpoint)
-		equal(t, "health", []component{
+		expect.Equal(t, "health", []component{
 			{"apiserver", "192.168.56.104:6443", "healthy", "probe"},
 			{"etcd", "", "healthy", "apiserver"},
 			{"scheduler", "cp1", "healthy", "lease"},
 			{"controller-manager", "cp1", "healthy", "lease"},
 		}, report.Health.Components)
-		equal(t, "findings", []finding{}, report.Findings)
+		expect.Equal(t, "findings", []finding{}, report.Findings)
 		contains(t, screen(t, sh, 0, "doctor"),
 			"Endpoint https://192.168.56.104:6443, verified against the CA", "✗ https://10.0.2.15:6443 node no-route")
-		equal(t, "endpoint command", "https://192.168.56.104:6443", ask[endpointJSON](t, sh, 0, "endpoint").URL)
+		expect.Equal(t, "endpoint command", "https://192.168.56.104:6443", ask[endpointJSON](t, sh, 0, "endpoint").URL)
 	})
 }
 
@@ -86,11 +87,11 @@ func TestDoctorBehindSquid(t *testing.T) {
 	contains(t, sh.Run(c.Program("kubectl"), "get", "--raw", "/readyz").Stderr, "Forbidden")
 
 	report := ask[doctorJSON](t, sh, 1, "doctor")
-	equal(t, "errors", []string{"proxy-denied"}, codes(report.Findings, "error"))
+	expect.Equal(t, "errors", []string{"proxy-denied"}, codes(report.Findings, "error"))
 	contains(t, report.Findings[0].Message, "172.18.0.9:3128", "HTTPS_PROXY", "ERR_ACCESS_DENIED")
 	contains(t, report.Findings[0].Fix, "add dev-control-plane to NO_PROXY")
-	equal(t, "entries to add", []string{"dev-control-plane"}, report.Endpoint.NoProxy)
-	equal(t, "endpoint", "", report.Endpoint.URL)
+	expect.Equal(t, "entries to add", []string{"dev-control-plane"}, report.Endpoint.NoProxy)
+	expect.Equal(t, "endpoint", "", report.Endpoint.URL)
 	const mend = `eval "$(clusterreach noproxy --format sh)"`
 	text := screen(t, sh, 1, "doctor")
 	if contains(t, text, "add dev-control-plane to NO_PROXY", mend); !strings.HasPrefix(text, "✗ the proxy 172.18.0.9:3128") {
@@ -114,16 +115,16 @@ func TestDoctorBehindSquid(t *testing.T) {
 	mended := func(command string) string { return sh.Must("sh", "-c", exports+command) }
 	contains(t, mended(c.Program("kubectl")+" get nodes"), "dev-control-plane")
 	for _, host := range []string{"dev-control-plane", "172.18.0.3"} {
-		equal(t, "curl to "+host, "ok", mended("curl -sS --cacert "+c.CAFile+" https://"+host+":6443/readyz"))
+		expect.Equal(t, "curl to "+host, "ok", mended("curl -sS --cacert "+c.CAFile+" https://"+host+":6443/readyz"))
 	}
-	equal(t, "curl outside", "hello from outside", mended("curl -sS --cacert "+c.CAFile+" https://outside.test"))
+	expect.Equal(t, "curl outside", "hello from outside", mended("curl -sS --cacert "+c.CAFile+" https://outside.test"))
 
 	// With the API in reach the list is completed, and then nothing is lacking.
 	contains(t, mended("clusterreach doctor"), "NO_PROXY lacks 2 entries", "10.96.0.0/12, 10.244.0.0/24")
 	contains(t, mended(mend+"; clusterreach doctor"), "NO_PROXY has all that is needed")
 	since := mark("after.test")[before:]
 	slices.Sort(since)
-	equal(t, "squid's log", []string{"CONNECT after.test:1 403", "CONNECT outside.test:443 200"}, since)
+	expect.Equal(t, "squid's log", []string{"CONNECT after.test:1 403", "CONNECT outside.test:443 200"}, since)
 }
 
 func TestProbeOfKubectlProxy(t *testing.T) {
@@ -134,13 +135,13 @@ func TestProbeOfKubectlProxy(t *testing.T) {
 	sh := client.With("KUBECONFIG=" + c.Kubeconfig("https://127.0.0.1:8080"))
 
 	got := ask[probeJSON](t, sh, 1, "probe", "https://127.0.0.1:8080/readyz")
-	equal(t, "cause and stage", []string{"plaintext-server", "tls"}, []string{got.Cause, got.Stage})
+	expect.Equal(t, "cause and stage", []string{"plaintext-server", "tls"}, []string{got.Cause, got.Stage})
 	contains(t, got.Hint, "kubectl proxy", "http://127.0.0.1:8080/readyz")
 	contains(t, screen(t, sh, 1, "probe", "127.0.0.1:8080"), "✗ plaintext-server")
-	equal(t, "status in plain HTTP", 200, ask[probeJSON](t, sh, 0, "probe", "http://127.0.0.1:8080/readyz").Status)
+	expect.Equal(t, "status in plain HTTP", 200, ask[probeJSON](t, sh, 0, "probe", "http://127.0.0.1:8080/readyz").Status)
 	// The wait gives up by itself: its hour would outlast the lab's limit on a program.
-	equal(t, "cause of a wait", "plaintext-server", ask[probeJSON](t, sh, 1, "probe", "https://127.0.0.1:8080", "--wait", "1h").Cause)
-	equal(t, "doctor's errors", []string{"plaintext-server"}, codes(ask[doctorJSON](t, sh, 1, "doctor").Findings, "error"))
+	expect.Equal(t, "cause of a wait", "plaintext-server", ask[probeJSON](t, sh, 1, "probe", "https://127.0.0.1:8080", "--wait", "1h").Cause)
+	expect.Equal(t, "doctor's errors", []string{"plaintext-server"}, codes(ask[doctorJSON](t, sh, 1, "doctor").Findings, "error"))
 }
 
 func TestHealthOfSchedulerElsewhere(t *testing.T) {
@@ -156,13 +157,13 @@ func TestHealthOfSchedulerElsewhere(t *testing.T) {
 		c.AwaitLeader("kube-controller-manager", vm)
 		sh := client.With("KUBECONFIG=" + c.Kubeconfig("https://192.168.56.104:6443"))
 
-		equal(t, "ComponentStatus", map[string]string{"scheduler": "False", "controller-manager": "True", "etcd-0": "True"}, componentStatuses(sh, c))
-		equal(t, "health", component{"scheduler", "box", "healthy", "lease"}, ask[healthJSON](t, sh, 0, "health", "--strict").Components[2])
+		expect.Equal(t, "ComponentStatus", map[string]string{"scheduler": "False", "controller-manager": "True", "etcd-0": "True"}, componentStatuses(sh, c))
+		expect.Equal(t, "health", component{"scheduler", "box", "healthy", "lease"}, ask[healthJSON](t, sh, 0, "health", "--strict").Components[2])
 
 		scheduler.Stop(syscall.SIGKILL)
 		time.Sleep(15 * time.Second) // the lease's duration
 		report := ask[healthJSON](t, sh, 1, "health")
-		equal(t, "health", []component{
+		expect.Equal(t, "health", []component{
 			{"scheduler", "box", "unhealthy", "lease"}, {"controller-manager", "cp1", "healthy", "lease"},
 		}, report.Components[2:])
 		contains(t, screen(t, sh, 1, "doctor"), "✗ scheduler (box) is unhealthy: its 15s lease ran out")
@@ -177,14 +178,14 @@ func TestDoctorWhenThingsAreBroken(t *testing.T) {
 	firstCause := func(sh lab.Shell, code string, words ...string) doctorJSON {
 		t.Helper()
 		report := ask[doctorJSON](t, sh, 1, "doctor")
-		equal(t, "first cause", code, report.Findings[0].Code)
+		expect.Equal(t, "first cause", code, report.Findings[0].Code)
 		contains(t, screen(t, sh, 1, "doctor"), words...)
 		return report
 	}
 
 	expired := c.CA.Issue(pki.Request{Name: "admin", NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().Add(-72 * time.Hour)})
 	report := firstCause(client.With("KUBECONFIG="+c.KubeconfigFor(server, expired)), "unauthorized", "the client certificate expired 3 days ago")
-	equal(t, "the endpoint is still found", server, report.Endpoint.URL)
+	expect.Equal(t, "the endpoint is still found", server, report.Endpoint.URL)
 
 	// On the node, a kubeconfig with a dead name is led to loopback.
 	firstCause(vm.With("KUBECONFIG="+c.Kubeconfig("https://gone.test:6443")), "name-not-found", "https://127.0.0.1:6443", "tls-server-name: kubernetes")

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/proxy"
 )
 
@@ -36,7 +37,7 @@ func TestFormatsReadBack(t *testing.T) {
 		t.Helper()
 		got = slices.DeleteFunc(got, func(kv string) bool { return !regexp.MustCompile(`(?i)^\w+_proxy=`).MatchString(kv) })
 		slices.Sort(got)
-		equal(t, consumer, want, got)
+		expect.Equal(t, consumer, want, got)
 	}
 
 	for _, shell := range []string{"sh", "bash"} {
@@ -65,7 +66,7 @@ func TestFormatsReadBack(t *testing.T) {
 	docker := h.With("DOCKER_HOST=tcp://127.0.0.1:2375", "DOCKER_API_VERSION=1.47", "DOCKER_CONFIG="+config)
 	docker.Must("docker", "create", "--env-file", l.File("env", rendered("env-file")), "image")
 	check("docker --env-file", <-created)
-	equal(t, "error", nil, os.WriteFile(filepath.Join(config, "config.json"), []byte(rendered("docker-config")), 0o600))
+	expect.Equal(t, "error", nil, os.WriteFile(filepath.Join(config, "config.json"), []byte(rendered("docker-config")), 0o600))
 	docker.Must("docker", "create", "image")
 	check("Docker's configuration", <-created)
 
@@ -73,10 +74,10 @@ func TestFormatsReadBack(t *testing.T) {
 	pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n    " + strings.ReplaceAll(rendered("kubernetes"), "\n", "\n    ")
 	values := h.Must(lab.Current.Program("kubectl"), "label", "--local", "-f", l.File("pod.yaml", pod), "a=b",
 		"-o", `jsonpath={range .spec.containers[0].env[*]}{.name}={.value}{"\n"}{end}`)
-	equal(t, "a $ that the kubelet would expand", false, strings.Contains(strings.ReplaceAll(values, "$$", ""), "$"))
+	expect.Equal(t, "a $ that the kubelet would expand", false, strings.Contains(strings.ReplaceAll(values, "$$", ""), "$"))
 	check("kubectl", strings.Split(strings.ReplaceAll(values, "$$", "$"), "\n"))
 
 	java := h.With("JAVA_TOOL_OPTIONS="+rendered("java")).Must("java", testdata(t, "Decide.java"),
 		"https://a.b.svc", "https://kind-control-plane:6443", "https://10.244.3.4", "https://10.245.0.1", "https://example.com")
-	equal(t, "Java", "\n\n\nsquid:3128\nsquid:3128\n", java)
+	expect.Equal(t, "Java", "\n\n\nsquid:3128\nsquid:3128\n", java)
 }

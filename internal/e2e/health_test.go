@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 )
 
@@ -86,28 +87,28 @@ func TestHealthOfAKubeadmNode(t *testing.T) {
 
 		// A bootstrapper on the node has only the manifests.
 		local := []string{"--manifests", manifests, "--strict"}
-		equal(t, "from the manifests", []string{
+		expect.Equal(t, "from the manifests", []string{
 			"apiserver 127.0.0.1:6443 healthy unverified-probe", "etcd 127.0.0.1:2381 healthy probe",
 			"scheduler 127.0.0.1:20259 healthy unverified-probe", "controller-manager 127.0.0.1:10257 healthy unverified-probe",
 		}, health(t, vm.With(), 0, append(local, "--wait", "1m")...))
 		c.AwaitLeader("kube-scheduler", vm)
 		c.AwaitLeader("kube-controller-manager", vm)
-		equal(t, "from another host", []string{
+		expect.Equal(t, "from another host", []string{
 			"apiserver 192.168.56.104:6443 healthy probe", "apiserver cp1 healthy pod", "etcd cp1 healthy apiserver",
 			"scheduler cp1 healthy lease", "controller-manager cp1 healthy lease",
 		}, health(t, sh, 0, "--strict"))
-		equal(t, "ComponentStatus with a changed port", statuses("False", "True", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus with a changed port", statuses("False", "True", "True"), componentStatuses(sh, c))
 		type probed struct{ Components []struct{ URL string } }
-		equal(t, "through a tunnel", "https://127.0.0.1:20259/", ask[probed](t, sh, 0, "health", "--tunnel").Components[3].URL[:24])
+		expect.Equal(t, "through a tunnel", "https://127.0.0.1:20259/", ask[probed](t, sh, 0, "health", "--tunnel").Components[3].URL[:24])
 		contains(t, strings.Join(ask[noProxyJSON](t, sh, 0, "noproxy").NoProxy, ","), ",.k8s.test,", ",10.96.0.0/12,10.244.0.0/16")
 
 		// The pod stays Ready, as it would until a kubelet had noticed.
 		scheduler.Stop(syscall.SIGTERM)
-		equal(t, "ended, from the manifests", "scheduler 127.0.0.1:20259 unhealthy probe", health(t, vm.With(), 1, local...)[2])
+		expect.Equal(t, "ended, from the manifests", "scheduler 127.0.0.1:20259 unhealthy probe", health(t, vm.With(), 1, local...)[2])
 		if release == lab.Old {
 			time.Sleep(15 * time.Second) // it does not release its lease
 		}
-		equal(t, "ended, from another host", "scheduler cp1 unhealthy lease", health(t, sh, 1)[3])
+		expect.Equal(t, "ended, from another host", "scheduler cp1 unhealthy lease", health(t, sh, 1)[3])
 	})
 }
 
@@ -123,16 +124,16 @@ func TestHealthWithEachComponentApart(t *testing.T) {
 			h.Must("ip", "route", "add", "10.0.2.15", "via", "172.17.0.1")
 		}
 		const api = "apiserver 192.168.56.104:6443 "
-		equal(t, "before they start", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 0))
+		expect.Equal(t, "before they start", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 0))
 
 		leader := c.StartScheduler(one)
 		c.StartControllerManager(three)
-		equal(t, "after a wait", []string{"scheduler one healthy lease", "controller-manager three healthy lease"}, health(t, sh, 0, "--wait", "1m", "--strict")[2:])
-		equal(t, "ComponentStatus", statuses("False", "False", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "after a wait", []string{"scheduler one healthy lease", "controller-manager three healthy lease"}, health(t, sh, 0, "--wait", "1m", "--strict")[2:])
+		expect.Equal(t, "ComponentStatus", statuses("False", "False", "True"), componentStatuses(sh, c))
 
 		c.StartScheduler(two, "--bind-address=0.0.0.0")
 		standby := []string{"--target", "scheduler=172.17.0.3:10259", "--wait", "1m", "--strict"}
-		equal(t, "a standby", "scheduler 172.17.0.3:10259 healthy unverified-probe", health(t, sh, 0, standby...)[2])
+		expect.Equal(t, "a standby", "scheduler 172.17.0.3:10259 healthy unverified-probe", health(t, sh, 0, standby...)[2])
 		leader.Stop(syscall.SIGKILL)
 		for deadline := time.Now().Add(time.Minute); health(t, sh, 0)[2] != "scheduler two healthy lease"; time.Sleep(time.Second) {
 			if time.Now().After(deadline) { // and at no time in between is it unhealthy
@@ -141,17 +142,17 @@ func TestHealthWithEachComponentApart(t *testing.T) {
 		}
 
 		nobody := client.With("KUBECONFIG=" + c.KubeconfigFor(server, c.CA.Issue(pki.Request{Name: "nobody"})))
-		equal(t, "without rights", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, nobody, 0))
+		expect.Equal(t, "without rights", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, nobody, 0))
 		sh.Must(c.Program("kubectl"), "create", "--validate=false", "-f", testdata(t, "../../../docs/rbac.yaml"))
 		sh.Must(c.Program("kubectl"), "create", "clusterrolebinding", "a", "--clusterrole=clusterreach", "--user=nobody")
 		sh.Must(c.Program("kubectl"), "create", "rolebinding", "a", "--role=clusterreach", "--user=nobody", "-n", "kube-system")
 		l.Eventually("the documented rights", func() error {
 			return has(nobody.Run("clusterreach", "doctor", "-o", "json").Stdout, "  },\n  \"findings\": []")
 		})
-		equal(t, "without credentials", []string{api + "unknown none"}, health(t, client.With(), 0, "--target", "apiserver="+server))
+		expect.Equal(t, "without credentials", []string{api + "unknown none"}, health(t, client.With(), 0, "--target", "apiserver="+server))
 
 		c.Etcd.Stop(syscall.SIGKILL)
-		equal(t, "without etcd", []string{api + "unhealthy probe", "etcd unhealthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 1))
+		expect.Equal(t, "without etcd", []string{api + "unhealthy probe", "etcd unhealthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, sh, 1))
 	})
 }
 
@@ -161,14 +162,14 @@ func TestHealthOnLoopback(t *testing.T) {
 		_, _, vm, c := twoInterfaces(t, lab.ClusterOptions{Release: release})
 		kubeconfig := c.Kubeconfig(c.URL())
 		sh := vm.With("KUBECONFIG=" + kubeconfig)
-		equal(t, "ComponentStatus", statuses("True", "True", "True"), componentStatuses(sh, c))
-		equal(t, "health", []string{
+		expect.Equal(t, "ComponentStatus", statuses("True", "True", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "health", []string{
 			"apiserver 10.0.2.15:6443 healthy probe", "etcd healthy apiserver", "scheduler cp1 healthy lease", "controller-manager cp1 healthy lease", "kubelet cp1 healthy node",
 		}, health(t, sh, 0, "--expect", "etcd,scheduler,controller-manager,kubelet"))
 		contains(t, sh.Must("quickstart", "-kubeconfig", kubeconfig), "endpoint: https://10.0.2.15:6443", "health:   healthy")
 		if release == lab.Current {
 			c.StartKubeProxy()
-			equal(t, "kube-proxy", []string{"kube-proxy 127.0.0.1:10256 healthy probe"}, health(t, vm.With(), 0, "--target", "kube-proxy=http://127.0.0.1:10256", "--wait", "1m"))
+			expect.Equal(t, "kube-proxy", []string{"kube-proxy 127.0.0.1:10256 healthy probe"}, health(t, vm.With(), 0, "--target", "kube-proxy=http://127.0.0.1:10256", "--wait", "1m"))
 		}
 	})
 }
@@ -184,7 +185,7 @@ func TestServerBeyondTheProxy(t *testing.T) {
 	for _, host := range []string{vm.Name, "192.168.56.104"} {
 		sh := laptop.With("KUBECONFIG="+c.Kubeconfig("https://"+host+":6443"), "HTTPS_PROXY="+squid.URL)
 		got := ask[noProxyJSON](t, sh, 0, "noproxy")
-		equal(t, host+" is listed", false, slices.Contains(got.NoProxy, host))
+		expect.Equal(t, host+" is listed", false, slices.Contains(got.NoProxy, host))
 		contains(t, strings.Join(codes(got.Findings, "note"), " "), "server-needs-proxy")
 		sh.Must("sh", "-ec", `eval "$(clusterreach noproxy --format sh)"; clusterreach doctor; `+c.Program("kubectl")+" get nodes")
 	}

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/google/go-cmp/cmp"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
@@ -96,13 +95,6 @@ func screen(t *testing.T, sh lab.Shell, code int, args ...string) string {
 		}
 	}
 	return strings.Join(strings.Fields(out.Stdout), " ")
-}
-
-func equal[T any](t *testing.T, what string, want, got T, options ...cmp.Option) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, options...); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }
 
 func contains(t *testing.T, s string, parts ...string) {

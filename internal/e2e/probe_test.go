@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/proxy"
@@ -22,7 +23,7 @@ func causeOf(t *testing.T, sh lab.Shell, want string, args ...string) probeJSON 
 		return ask[probeJSON](t, sh, 0, append([]string{"probe"}, args...)...)
 	}
 	got := ask[probeJSON](t, sh, 1, append([]string{"probe"}, args...)...)
-	equal(t, strings.Join(args, " ")+": "+got.Message, want, got.Cause)
+	expect.Equal(t, strings.Join(args, " ")+": "+got.Message, want, got.Cause)
 	return got
 }
 
@@ -79,12 +80,12 @@ func TestCausesOnAControlPlane(t *testing.T) {
 			_, err := p.Check(t.Context(), "https://127.0.0.1:2379/health")
 			causes[probe.CauseOf(err)]++
 		}
-		equal(t, "causes in "+protocol, map[probe.Cause]int{probe.ClientCertRequired: 100}, causes)
+		expect.Equal(t, "causes in "+protocol, map[probe.Cause]int{probe.ClientCertRequired: 100}, causes)
 	}
 	for ahead, want := range map[time.Duration]probe.Cause{48 * time.Hour: probe.CertExpired, -48 * time.Hour: probe.CertNotYetValid} {
 		p := probe.Prober{TLS: &tls.Config{RootCAs: c.CA.Pool(), Time: func() time.Time { return time.Now().Add(ahead) }}, Dial: vm.Dial, ProxyEnv: new(proxy.Env)}
 		_, err := p.Check(t.Context(), c.URL())
-		equal(t, "with a wrong clock", want, probe.CauseOf(err))
+		expect.Equal(t, "with a wrong clock", want, probe.CauseOf(err))
 	}
 
 	type portJSON struct{ Speaks, Message string }
@@ -99,11 +100,11 @@ func TestCausesOnAControlPlane(t *testing.T) {
 		"127.0.0.1:10259": {"tls", "signs its own certificate"},
 	} {
 		got := ask[portJSON](t, sh, 1, "port", address)
-		equal(t, address, want[0], got.Speaks)
+		expect.Equal(t, address, want[0], got.Speaks)
 		contains(t, got.Message, want[1:]...)
 	}
 	ask[portJSON](t, sh, 0, "port", "10.0.2.15:8080")
-	equal(t, "from another host", "tls", ask[portJSON](t, client.With(), 1, "port", "192.168.56.104:6443").Speaks)
+	expect.Equal(t, "from another host", "tls", ask[portJSON](t, client.With(), 1, "port", "192.168.56.104:6443").Speaks)
 
 	c.Etcd.Stop(syscall.SIGKILL)
 	time.Sleep(3 * time.Second) // for as long as the API server repeats its last answer
@@ -166,6 +167,6 @@ func TestCausesOfProxies(t *testing.T) {
 		port := strings.LastIndexByte(fields[0], ':')
 		via := fields[0][:port] + "10.0.0.2" + fields[0][port:]
 		got := causeOf(t, client.With("HTTP_PROXY="+via, "HTTPS_PROXY="+via), fields[2], fields[1], "--ca", caFile, "--timeout", "4s")
-		equal(t, "via", "10.0.0.2"+fields[0][port:], got.Via)
+		expect.Equal(t, "via", "10.0.0.2"+fields[0][port:], got.Via)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/clusterreach/clusterreach/internal/e2e/lab"
+	"github.com/clusterreach/clusterreach/internal/expect"
 	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/kube"
 	"github.com/clusterreach/clusterreach/probe"
@@ -104,17 +105,17 @@ func TestNodePortOfAVM(t *testing.T) {
 	c.StartKubeProxy()
 	l.Eventually("NodePorts on the InternalIP only", func() error { return has(sh.Run("clusterreach", a.args...).Stdout, "no endpoint") })
 	e := a.find(sh, 1)
-	equal(t, "candidates", []candidate{
+	expect.Equal(t, "candidates", []candidate{
 		{"https://192.168.56.104:32443", "kubeconfig", "failed", "refused"}, {"https://10.0.2.15:32443", "node", "failed", "no-route"},
 	}, e.Candidates[:2])
 	contains(t, e.Findings[0].Fix, "--nodeport-addresses")
-	equal(t, "on the node", "https://10.0.2.15:32443 node true ", chosen(a.find(vm.With("KUBECONFIG="+c.Kubeconfig(c.URL())), 0, "--from", "node", "--wait", "20s")))
+	expect.Equal(t, "on the node", "https://10.0.2.15:32443 node true ", chosen(a.find(vm.With("KUBECONFIG="+c.Kubeconfig(c.URL())), 0, "--from", "node", "--wait", "20s")))
 
 	// The client's own VM network has a 10.0.2.15 too.
 	other := l.Host("other")
 	l.Network(client.At("10.0.2.2/24"), other.At("10.0.2.15/24"))
 	serveTLS(t, other, ":32443", pki.NewCA("app").Issue(pki.Request{Hosts: sans}), "another machine")
-	equal(t, "another machine", candidate{"https://10.0.2.15:32443", "node", "failed", "cert-unknown-authority"}, a.find(sh, 1).Candidates[1])
+	expect.Equal(t, "another machine", candidate{"https://10.0.2.15:32443", "node", "failed", "cert-unknown-authority"}, a.find(sh, 1).Candidates[1])
 }
 
 func has(s, part string) error {
@@ -144,14 +145,14 @@ func TestNodePortOfAContainer(t *testing.T) {
 	t.Parallel()
 	a, engine, desktop, kubeconfig := container(t, lab.Current)
 	a.c.StartKubeProxy()
-	equal(t, "warnings before anything is deployed", []string{"nodes-not-routable"}, codes(a.find(desktop.With(kubeconfig), 0, "--plan").Findings, "warning"))
-	equal(t, "the same on Linux", nil, codes(a.find(engine.With(kubeconfig), 0, "--plan").Findings, "warning"))
+	expect.Equal(t, "warnings before anything is deployed", []string{"nodes-not-routable"}, codes(a.find(desktop.With(kubeconfig), 0, "--plan").Findings, "warning"))
+	expect.Equal(t, "the same on Linux", nil, codes(a.find(engine.With(kubeconfig), 0, "--plan").Findings, "warning"))
 	a.deploy("app-1", "10.244.0.0/24")
 
-	equal(t, "kind on Linux", "https://172.18.0.3:32443 node true app.default.svc", chosen(a.find(engine.With(kubeconfig), 0, "--wait", "1m")))
+	expect.Equal(t, "kind on Linux", "https://172.18.0.3:32443 node true app.default.svc", chosen(a.find(engine.With(kubeconfig), 0, "--wait", "1m")))
 	contains(t, a.find(desktop.With(kubeconfig), 1).Findings[0].Fix, "extraPortMappings: [{containerPort: 32443, hostPort: 32443}]")
 	publish(t, desktop, "40002", engine, "172.18.0.3:32443")
-	equal(t, "Docker Desktop", "https://127.0.0.1:40002 published-port true app.default.svc",
+	expect.Equal(t, "Docker Desktop", "https://127.0.0.1:40002 published-port true app.default.svc",
 		chosen(a.find(desktop.With(kubeconfig), 0, "--publish", "0.0.0.0:40002:32443")))
 }
 
@@ -167,19 +168,19 @@ func TestTunnel(t *testing.T) {
 		}
 		sh.Start(a.c.Program("kubectl"), "port-forward", "app-1", "9000:8443")
 		desktop.AwaitPort("127.0.0.1:9000")
-		equal(t, "through kubectl, which shows that the stand-in is right", "app-1", curl("9000"))
+		expect.Equal(t, "through kubectl, which shows that the stand-in is right", "app-1", curl("9000"))
 
 		tunnel := sh.Start("clusterreach", append(a.args, "--tunnel", "--local-port", "9001", "-o", "json")...)
 		var e endpointJSON
 		a.l.Eventually("the tunnel", func() error { return json.Unmarshal([]byte(tunnel.Output()), &e) })
-		equal(t, "the endpoint", "https://127.0.0.1:9001 tunnel true app.default.svc", chosen(e))
-		equal(t, "the pod", "app-1", curl("9001"))
+		expect.Equal(t, "the endpoint", "https://127.0.0.1:9001 tunnel true app.default.svc", chosen(e))
+		expect.Equal(t, "the pod", "app-1", curl("9001"))
 		contains(t, sh.Run("clusterreach", append(a.args, "--tunnel", "--local-port", "9001")...).Stderr, "held by clusterreach")
 
-		equal(t, "error", nil, a.c.API.CoreV1().Pods("default").Delete(t.Context(), "app-1", metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+		expect.Equal(t, "error", nil, a.c.API.CoreV1().Pods("default").Delete(t.Context(), "app-1", metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
 		a.c.Expose("app", 5443, 32443, "app-2", netip.MustParseAddrPort("10.244.2.2:8443"))
-		equal(t, "the next pod", "app-2", curl("9001"))
-		equal(t, "the exit code after an interrupt", 0, tunnel.Stop(syscall.SIGINT))
+		expect.Equal(t, "the next pod", "app-2", curl("9001"))
+		expect.Equal(t, "the exit code after an interrupt", 0, tunnel.Stop(syscall.SIGINT))
 
 		// As a dialer, and from a config with a dialer of its own.
 		client, err := kube.NewWithOptions(a.c.Config(desktop, "https://127.0.0.1:40001"), kube.Options{Environ: []string{}})
@@ -194,12 +195,12 @@ func TestTunnel(t *testing.T) {
 			}
 			p := probe.Prober{Dial: dialer.Dial, TLS: &tls.Config{RootCAs: a.ca.Pool()}, ProxyEnv: new(proxy.Env)}
 			_, err = p.Check(t.Context(), "app.default.svc")
-			equal(t, fmt.Sprint("port ", port, ": ", err), want, probe.CauseOf(err))
+			expect.Equal(t, fmt.Sprint("port ", port, ": ", err), want, probe.CauseOf(err))
 			held, _ := dialer.Dial(t.Context(), "tcp", "")
 			_ = dialer.Close()
 			_, readErr := held.Read(make([]byte, 1))
 			_, dialErr := dialer.Dial(t.Context(), "tcp", "")
-			equal(t, "Close ends it all", true, readErr != nil && errors.Is(dialErr, net.ErrClosed))
+			expect.Equal(t, "Close ends it all", true, readErr != nil && errors.Is(dialErr, net.ErrClosed))
 		}
 		_, err = client.Tunnel(t.Context(), kube.TunnelOptions{Service: resolve.Service{Name: "app"}, Pod: "app-1"})
 		contains(t, fmt.Sprint(err), "no ready pod app-1")
@@ -216,10 +217,10 @@ func TestIPv6Only(t *testing.T) {
 	c.StartKubeProxy()
 	a, sh := newApp(t, l, c, node), client.With("KUBECONFIG="+c.Kubeconfig(c.URL()))
 	a.deploy("app-1", "fd00:10:244::/64", "fd00:1::3")
-	equal(t, "the Service", "https://[fd00:1::3]:32443 kubeconfig true ", chosen(a.find(sh, 0, "--wait", "1m")))
+	expect.Equal(t, "the Service", "https://[fd00:1::3]:32443 kubeconfig true ", chosen(a.find(sh, 0, "--wait", "1m")))
 
 	behind := sh.With("HTTPS_PROXY=http://[fd00:1::3]:3128")
-	equal(t, "the entry", []string{"fd00:1::3"}, ask[doctorJSON](t, behind, 1, "doctor").Endpoint.NoProxy)
+	expect.Equal(t, "the entry", []string{"fd00:1::3"}, ask[doctorJSON](t, behind, 1, "doctor").Endpoint.NoProxy)
 	contains(t, behind.Must("sh", "-c", `eval "$(clusterreach noproxy --format sh)"; clusterreach doctor && curl -sSgk `+c.URL()+"/version"), "is healthy", "gitVersion")
 }
 
@@ -260,7 +261,7 @@ func TestHostAddressBesideApimachinery(t *testing.T) {
 			Address  string
 			Findings []finding
 		}](t, h.With(), 0, "host-address", "--toward", tt.toward)
-		equal(t, tt.name, tt.ours, strings.Join(append([]string{got.Address}, codes(got.Findings, "warning")...), " "))
-		equal(t, tt.name+", by apimachinery", tt.theirs, strings.TrimSpace(h.With(peerVariable+"=1").Must(self)))
+		expect.Equal(t, tt.name, tt.ours, strings.Join(append([]string{got.Address}, codes(got.Findings, "warning")...), " "))
+		expect.Equal(t, tt.name+", by apimachinery", tt.theirs, strings.TrimSpace(h.With(peerVariable+"=1").Must(self)))
 	}
 }

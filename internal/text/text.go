@@ -4,7 +4,7 @@ package text
 import (
 	"fmt"
 	"net/url"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,16 +45,43 @@ func Short(s string, limit int) string {
 func Error(err error) string { return Short(Redact(err.Error()), 400) }
 
 // Redact masks the user information and secret query values of the URLs in s.
+// It does without package regexp, which would add a fifth to what the light
+// packages add to a program.
 func Redact(s string) string {
-	if strings.Contains(s, "@") {
-		s = regexp.MustCompile(`://\S*@`).ReplaceAllStringFunc(s, func(m string) string {
-			return "://" + maskUserinfo(m[len("://"):len(m)-1]) + "@"
-		})
+	var b strings.Builder
+	for s != "" {
+		end := strings.IndexAny(s, " \t\r\n") + 1
+		if end == 0 {
+			end = len(s)
+		}
+		word := s[:end]
+		if scheme, rest, ok := strings.Cut(word, "://"); ok {
+			if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+				word = scheme + "://" + maskUserinfo(rest[:at]) + rest[at:]
+			}
+		}
+		if path, query, ok := strings.Cut(word, "?"); ok {
+			word = path + "?" + maskQuery(query)
+		}
+		b.WriteString(word)
+		s = s[end:]
 	}
-	if strings.Contains(s, "?") {
-		s = regexp.MustCompile(`(?i)([?&][^=&\s]*(?:token|secret|pass|key|sig|auth|credential)[^=&\s]*=)[^&\s"]*`).ReplaceAllString(s, "${1}"+Mask)
+	return b.String()
+}
+
+func maskQuery(query string) string {
+	pairs := strings.Split(query, "&")
+	for i, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		secret := func(part string) bool { return strings.Contains(strings.ToLower(name), part) }
+		if ok && slices.ContainsFunc([]string{"token", "secret", "pass", "key", "sig", "auth", "credential"}, secret) {
+			pairs[i] = name + "=" + Mask
+			if end := strings.IndexAny(value, "\" \t\r\n"); end >= 0 { // where the URL ends
+				pairs[i] += value[end:]
+			}
+		}
 	}
-	return s
+	return strings.Join(pairs, "&")
 }
 
 // maskUserinfo keeps a user's name, unless it stands alone and may be a token.

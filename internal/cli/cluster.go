@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/clusterreach/clusterreach"
+	"github.com/clusterreach/clusterreach/proxy"
+)
+
+// clusterFlags describe a cluster, for noproxy and audit.
+type clusterFlags struct {
+	kube                  *kubeFlags
+	preset, domain        string
+	layout                proxy.Layout
+	subnets, add, clients []string
+	rangesOnly            bool
+}
+
+func addClusterFlags(cmd *cobra.Command) *clusterFlags {
+	f := &clusterFlags{kube: addKubeFlags(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&f.preset, "preset", "", "describe the default cluster of a `tool`, and ask no live one: kind, k3d, minikube, kwok, karmada, vcluster or kubeadm")
+	flags.StringVar(&f.layout.Name, "name", "", "the preset's cluster `name`")
+	flags.IntVar(&f.layout.ControlPlanes, "control-planes", 1, "the preset's control-plane nodes")
+	flags.IntVar(&f.layout.Workers, "workers", 0, "the preset's worker nodes")
+	flags.StringArrayVar(&f.subnets, "subnet", nil, "add a range in `CIDR` notation, such as the nodes' network")
+	flags.StringVar(&f.domain, "domain", "", "the cluster's DNS `domain`")
+	flags.StringArrayVar(&f.add, "add", nil, "add a name, address or range as an `entry`")
+	flags.StringSliceVar(&f.clients, "client", nil, "consider only this `client` (default all)")
+	flags.BoolVar(&f.rangesOnly, "ranges-only", false, "leave out the addresses that a range holds")
+	completeWith(cmd, "preset", proxy.Kind, proxy.K3d, proxy.Minikube, proxy.Kwok, proxy.Karmada, proxy.VCluster, proxy.Kubeadm)
+	completeWith(cmd, "client", proxy.Clients()...)
+	return f
+}
+
+func parseClients(names []string) ([]proxy.Client, error) {
+	var clients []proxy.Client
+	for _, name := range names {
+		client, err := proxy.ParseClient(name)
+		if err != nil {
+			return nil, badFlag("client", err)
+		}
+		clients = append(clients, client)
+	}
+	return clients, nil
+}
+
+// describe returns the cluster that the flags mean, and what could not be learned of it.
+func (a *app) describe(cmd *cobra.Command, f *clusterFlags) (proxy.Cluster, clusterreach.Findings, error) {
+	subnets, err := proxy.ParseSubnets(f.subnets...)
+	if err != nil {
+		return proxy.Cluster{}, nil, badFlag("subnet", err)
+	}
+	clients, err := parseClients(f.clients)
+	if err != nil {
+		return proxy.Cluster{}, nil, err
+	}
+	if _, err := (proxy.Env{}).Bypass(proxy.Cluster{Domain: f.domain}); err != nil {
+		return proxy.Cluster{}, nil, badFlag("domain", err)
+	}
+	if _, err := (proxy.Env{}).Bypass(proxy.Cluster{Names: f.add}); err != nil {
+		return proxy.Cluster{}, nil, badFlag("add", err)
+	}
+	cluster, findings, err := a.baseCluster(cmd, f)
+	cluster.Names, cluster.Subnets = append(cluster.Names, f.add...), append(cluster.Subnets, subnets...)
+	cluster.Domain, cluster.Clients, cluster.RangesOnly = cmp.Or(f.domain, cluster.Domain), clients, f.rangesOnly
+	return cluster, findings, err
+}
+
+func (a *app) baseCluster(cmd *cobra.Command, f *clusterFlags) (proxy.Cluster, clusterreach.Findings, error) {
+	if f.preset != "" {
+		cluster, err := proxy.Preset(proxy.Tool(f.preset), f.layout)
+		return cluster, nil, badFlag("preset", err)
+	}
+	for _, name := range []string{"name", "control-planes", "workers"} {
+		if cmd.Flags().Changed(name) {
+			return proxy.Cluster{}, nil, fmt.Errorf("--%s needs --preset", name)
+		}
+	}
+	client, err := a.client(f.kube)
+	if errors.Is(err, errNoCluster) {
+		err = fmt.Errorf("%w; or pass --preset", err)
+	}
+	if err != nil {
+		return proxy.Cluster{}, nil, err
+	}
+	defer client.Close()
+	a.status.set("reading the cluster at " + client.Server())
+	cluster, findings := client.ProxyCluster(cmd.Context())
+	return cluster, findings, nil
+}

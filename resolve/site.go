@@ -1,0 +1,144 @@
+package resolve
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/clusterreach/clusterreach/internal/order"
+	"github.com/clusterreach/clusterreach/internal/text"
+	"github.com/clusterreach/clusterreach/probe"
+)
+
+// A site is facts that have been checked and put in order.
+type site struct {
+	Facts
+	server, override *url.URL // nil if not given
+	engine           string   // the container engine's host, if it is another machine
+}
+
+func newSite(f Facts) (*site, error) {
+	s := &site{Facts: f}
+	s.Domain = strings.ToLower(cmp.Or(strings.Trim(strings.TrimSpace(f.Domain), "."), "cluster.local"))
+	s.Service.Name = strings.ToLower(strings.TrimSpace(f.Service.Name))
+	s.Service.Namespace = strings.ToLower(cmp.Or(strings.TrimSpace(f.Service.Namespace), "default"))
+	s.Service.Port = cmp.Or(f.Service.Port, 443)
+	if name := s.serviceNames()[0]; !isHost(name) {
+		return nil, fmt.Errorf("%q is not a Service's DNS name", text.Short(name, 100))
+	}
+	s.Nodes = order.Sorted(f.Nodes, func(a, b Node) int {
+		return cmp.Or(trueFirst(a.ControlPlane, b.ControlPlane), strings.Compare(a.Name, b.Name))
+	})
+	s.Advertised = order.Sorted(f.Advertised, netip.AddrPort.Compare)
+
+	var err error
+	if s.server, err = parseServer(f.Server); err != nil {
+		return nil, err
+	}
+	if s.override, err = parseServer(f.Override); err != nil {
+		return nil, err
+	}
+	if s.override != nil && s.override.Port() == "" && !strings.Contains(f.Override, "://") {
+		s.override.Host = joinPort(s.override.Hostname(), s.overridePort())
+	}
+	s.Server, s.Override, s.DockerHost = "", "", "" // they may hold a password
+	if engine, err := url.Parse(strings.TrimSpace(f.DockerHost)); err == nil && engine.Scheme != "npipe" && engine.Scheme != "fd" {
+		if host := strings.ToLower(engine.Hostname()); isHost(host) && !isLocal(host) {
+			s.engine = host
+		}
+	}
+	return s, nil
+}
+
+// parseServer returns a base URL without a password, or nil for an empty string.
+func parseServer(raw string) (*url.URL, error) {
+	if strings.TrimSpace(raw) == "" {
+		return nil, nil //nolint:nilnil // not given
+	}
+	u, err := probe.ParseURL(raw)
+	if err != nil {
+		return nil, err
+	}
+	if u.Scheme != "https" && u.Scheme != "http" {
+		return nil, errors.New(text.RawURL(raw) + " is not an http or https URL")
+	}
+	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}, nil
+}
+
+func (s *site) overridePort() uint16 {
+	if s.Service.Name != "" {
+		return cmp.Or(s.Service.NodePort, s.Service.Port)
+	}
+	return cmp.Or(s.serverPort(), s.apiPort())
+}
+
+// serverPort returns the kubeconfig's port, or zero if there is no kubeconfig.
+func (s *site) serverPort() uint16 {
+	if s.server == nil {
+		return 0
+	}
+	if port, err := strconv.ParseUint(s.server.Port(), 10, 16); err == nil {
+		return uint16(port)
+	}
+	if s.server.Scheme == "http" {
+		return 80
+	}
+	return 443
+}
+
+// apiPort returns the port on which the API servers themselves listen.
+func (s *site) apiPort() uint16 {
+	if len(s.Advertised) > 0 {
+		return s.Advertised[0].Port()
+	}
+	for _, p := range s.Published {
+		if p.Host.Port() == s.serverPort() {
+			return p.Port
+		}
+	}
+	if s.server != nil && !isLocal(s.server.Hostname()) && s.server.Port() != "" {
+		return s.serverPort()
+	}
+	return 6443
+}
+
+// serviceNames returns the DNS names of the Service, longest first.
+func (s *site) serviceNames() []string {
+	name, namespace := s.Service.Name, s.Service.Namespace
+	if name == "" {
+		name, namespace = "kubernetes", "default"
+	}
+	short := name + "." + namespace
+	return []string{short + ".svc." + s.Domain, short + ".svc", short, name}
+}
+
+// home returns the vantage from which the kubeconfig is used.
+func (s *site) home() Vantage {
+	if s.InPod {
+		return FromPod
+	}
+	return FromHost
+}
+
+// standsAt reports whether what we dial now tells anything about a vantage.
+func (s *site) standsAt(v Vantage) bool {
+	if v == s.home() || v == FromHost || v == FromPod {
+		return v == s.home()
+	}
+	return !s.InPod && slices.ContainsFunc(s.Nodes, func(n Node) bool {
+		return slices.ContainsFunc(n.ips(), func(ip netip.Addr) bool {
+			return v == FromNetwork && s.near(ip) ||
+				slices.ContainsFunc(s.Local, func(p netip.Prefix) bool { return p.Addr() == ip && !ip.IsLoopback() })
+		})
+	})
+}
+
+// near reports whether ip is on a network that this machine is on.
+func (s *site) near(ip netip.Addr) bool {
+	return !ip.IsLoopback() && slices.ContainsFunc(s.Local, func(p netip.Prefix) bool { return p.Contains(ip) })
+}
