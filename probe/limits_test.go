@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,6 +126,22 @@ func TestNothingOutlives10000Checks(t *testing.T) {
 		descriptors, _ := os.ReadDir("/proc/self/fd") // none outside Linux
 		return [2]int{runtime.NumGoroutine(), len(descriptors)}
 	}
+	// The collector closes a lost connection too, so they are counted as well.
+	var open atomic.Int64
+	for i := range checks {
+		dial := checks[i].p.Dial
+		if dial == nil {
+			dial = new(net.Dialer).DialContext
+		}
+		checks[i].p.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			open.Add(1)
+			return countedConn{conn, sync.OnceFunc(func() { open.Add(-1) })}, nil
+		}
+	}
 	before := count()
 	var wg sync.WaitGroup
 	for range 10 {
@@ -136,6 +153,7 @@ func TestNothingOutlives10000Checks(t *testing.T) {
 		})
 	}
 	wg.Wait()
+	expect.Equal(t, "open connections", 0, open.Load())
 	// The servers' sides take a moment to notice.
 	left := func(now [2]int) bool { return now[0] > before[0] || now[1] > before[1] }
 	for i := 0; i < 500 && left(count()); i++ {
@@ -144,4 +162,14 @@ func TestNothingOutlives10000Checks(t *testing.T) {
 	if after := count(); left(after) {
 		t.Errorf("goroutines and descriptors: %v before, %v after", before, after)
 	}
+}
+
+type countedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c countedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
 }

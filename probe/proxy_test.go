@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/clusterreach/clusterreach/internal/expect"
+	"github.com/clusterreach/clusterreach/internal/pki"
 	"github.com/clusterreach/clusterreach/probe"
 	"github.com/clusterreach/clusterreach/probe/probetest"
 	"github.com/clusterreach/clusterreach/proxy"
@@ -99,6 +100,19 @@ func TestProxyInTheWay(t *testing.T) {
 	_, err = p.Check(t.Context(), "https://api.test:6443")
 	wantFault(t, err, "proxy-denied (proxy)", "proxy-url")
 	expect.Equal(t, "the entry for a fixed proxy", nil, probe.Explain(err).AddNoProxy)
+}
+
+func TestLookShowsNoClientCertificate(t *testing.T) {
+	ca := pki.NewCA("ca")
+	address := strings.TrimPrefix(serveTLS(t, &tls.Config{Certificates: ca.Issue(pki.Request{Hosts: []string{"127.0.0.1"}}).TLS(), ClientAuth: tls.RequestClientCert}), "https://")
+	p := trusting(ca)
+	p.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse("http://" + closedPort()) }
+	p.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		t.Error("the look asked for the client certificate")
+		return new(tls.Certificate), nil
+	}
+	_, err := p.Check(t.Context(), address)
+	wantFault(t, err, "proxy-unreachable (proxy)", "the server answers without the proxy")
 }
 
 func TestThroughAProxyWithTLSAndALogin(t *testing.T) {
