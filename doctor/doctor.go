@@ -64,7 +64,13 @@ func Run(ctx context.Context, c *kube.Client, options Options) Report {
 	r.Health, apiErr = c.Health(ctx, options.Health)
 	wg.Wait()
 
-	findings := slices.Concat(r.Endpoint.Findings, r.Health.Findings, audit)
+	findings := slices.Concat(r.Endpoint.Findings, r.Health.Findings)
+	for _, f := range c.AuditConfig() {
+		if !slices.ContainsFunc(findings, func(seen clusterreach.Finding) bool { return seen.Code == f.Code }) {
+			findings = append(findings, f)
+		}
+	}
+	findings = append(findings, audit...)
 	if c.Env().Enabled() {
 		findings = append(findings, r.NoProxy.Findings...)
 	}

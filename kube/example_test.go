@@ -98,3 +98,9 @@ func ExampleReadNodes() {
 	fmt.Println(nodes[0].Addresses)
 	// Output: [{Hostname a}]
 }
+
+func ExampleClient_AuditConfig() {
+	c, _ := kube.New(&rest.Config{Host: "https://192.168.56.104:6443", TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+	fmt.Println(c.AuditConfig()[0].Code)
+	// Output: unverified-server
+}
