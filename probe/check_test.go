@@ -302,6 +302,13 @@ func TestStatusCauses(t *testing.T) {
 	}
 }
 
+func TestFinalSlashIsNamed(t *testing.T) {
+	for status, want := range map[int]string{403: "forbidden (http)", 404: "not-found (http)"} {
+		_, err := direct().Check(t.Context(), started(t, probetest.NewPlain(answering(status, ""))).URL+"/readyz/")
+		wantFault(t, err, want, "final /")
+	}
+}
+
 func TestCredentialIsWithheldFromPlainHTTP(t *testing.T) {
 	s := started(t, probetest.NewPlain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, "got:", r.Header.Get("Authorization"))

@@ -39,8 +39,9 @@ func (a *attempt) judge(resp *http.Response) *Error {
 		fault.Hint = a.staleClientCert()
 	case fault.Cause == Unauthorized && len(a.secrets) == 0 && a.clientCert.leaf == nil && a.Wrap == nil:
 		fault.Hint = "the server takes no anonymous request: give a token or a client certificate, over https"
-	case fault.Cause == NotFound && strings.HasSuffix(a.url.Path, "/"):
-		fault.Hint = "check the path, and try it without the final /"
+	case (fault.Cause == NotFound || fault.Cause == Forbidden) && strings.HasSuffix(a.url.Path, "/"):
+		// An API server forbids strangers the paths that it lacks.
+		fault.Hint = "to a server, a path with a final / is another path: try it without, or " + fault.Hint
 	}
 	return fault
 }

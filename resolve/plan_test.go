@@ -95,6 +95,7 @@ func TestPlan(t *testing.T) {
 		{"published, from the host", facts{Nodes: dockerDesktop().Nodes, Published: published("0.0.0.0:40001", 6443)}, "", "published-port=127.0.0.1:40001 node=172.18.0.3:6443"},
 		{"published, from a sibling", with(dockerDesktop(), func(f *facts) { f.Published = published("0.0.0.0:40001", 6443) }), resolve.FromNetwork, "node=172.18.0.3:6443"},
 		{"published by a remote engine", facts{DockerHost: "ssh://me@Build.test", Published: published("0.0.0.0:40001", 6443)}, "", "published-port=build.test:40001"},
+		{"a remote engine without a scheme", facts{DockerHost: "192.0.2.10:2375", Published: published("0.0.0.0:1", 6443)}, "", "published-port=192.0.2.10:1"},
 		{"a local socket is no remote engine", facts{DockerHost: "unix:///run/docker.sock", Published: published("[::]:1", 6443)}, "", "published-port=[::1]:1"},
 		{"0.0.0.0 with a path", facts{Server: "https://0.0.0.0:6550/k8s/c-1/"}, "", "loopback=127.0.0.1:6550/k8s/c-1 kubeconfig=0.0.0.0:6550/k8s/c-1"},
 		{"0.0.0.0 on a remote engine", facts{Server: "https://0.0.0.0:6550", DockerHost: "tcp://192.0.2.10:2375"}, "", "kubeconfig=192.0.2.10:6550 kubeconfig=0.0.0.0:6550"},

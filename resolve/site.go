@@ -47,7 +47,10 @@ func newSite(f Facts) (*site, error) {
 		s.override.Host = joinPort(s.override.Hostname(), s.overridePort())
 	}
 	s.Server, s.Override, s.DockerHost = "", "", "" // they may hold a password
-	if engine, err := url.Parse(strings.TrimSpace(f.DockerHost)); err == nil && engine.Scheme != "npipe" && engine.Scheme != "fd" {
+	if f.DockerHost = strings.TrimSpace(f.DockerHost); !strings.Contains(f.DockerHost, "://") {
+		f.DockerHost = "tcp://" + f.DockerHost // as Docker reads it
+	}
+	if engine, err := url.Parse(f.DockerHost); err == nil && engine.Scheme != "npipe" && engine.Scheme != "fd" {
 		if host := strings.ToLower(engine.Hostname()); isHost(host) && !isLocal(host) {
 			s.engine = host
 		}
