@@ -108,6 +108,7 @@ func TestHealthOfAKubeadmNode(t *testing.T) {
 		if release == lab.Old {
 			time.Sleep(15 * time.Second) // it does not release its lease
 		}
+		expect.Equal(t, "ComponentStatus, ended", statuses("False", "True", "True"), componentStatuses(sh, c))
 		expect.Equal(t, "ended, from another host", "scheduler cp1 unhealthy lease", health(t, sh, 1)[3])
 	})
 }
@@ -141,8 +142,11 @@ func TestHealthWithEachComponentApart(t *testing.T) {
 			}
 		}
 
+		expect.Equal(t, "ComponentStatus with the standby leading", statuses("False", "False", "True"), componentStatuses(sh, c))
+
 		nobody := client.With("KUBECONFIG=" + c.KubeconfigFor(server, c.CA.Issue(pki.Request{Name: "nobody"})))
 		expect.Equal(t, "without rights", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, nobody, 0))
+		contains(t, nobody.Run(c.Program("kubectl"), "get", "componentstatuses").Stderr, "Forbidden")
 		sh.Must(c.Program("kubectl"), "create", "--validate=false", "-f", testdata(t, "../../../docs/rbac.yaml"))
 		sh.Must(c.Program("kubectl"), "create", "clusterrolebinding", "a", "--clusterrole=clusterreach", "--user=nobody")
 		sh.Must(c.Program("kubectl"), "create", "rolebinding", "a", "--role=clusterreach", "--user=nobody", "-n", "kube-system")
