@@ -30,8 +30,8 @@ func health(t *testing.T, sh lab.Shell, code int, args ...string) (rows []string
 	return rows
 }
 
-func statuses(scheduler, manager, etcd string) map[string]string {
-	return map[string]string{"scheduler": scheduler, "controller-manager": manager, "etcd-0": etcd}
+func statuses(scheduler, manager string) map[string]string {
+	return map[string]string{"scheduler": scheduler, "controller-manager": manager, "etcd-0": "True"}
 }
 
 // addKubeadmPods has real kubeadm write the manifests and upload its settings,
@@ -97,7 +97,7 @@ func TestHealthOfAKubeadmNode(t *testing.T) {
 			"apiserver 192.168.56.104:6443 healthy probe", "apiserver cp1 healthy pod", "etcd cp1 healthy apiserver",
 			"scheduler cp1 healthy lease", "controller-manager cp1 healthy lease",
 		}, health(t, sh, 0, "--strict"))
-		expect.Equal(t, "ComponentStatus with a changed port", statuses("False", "True", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus with a changed port", statuses("False", "True"), componentStatuses(sh, c))
 		type probed struct{ Components []struct{ URL string } }
 		expect.Equal(t, "through a tunnel", "https://127.0.0.1:20259/", ask[probed](t, sh, 0, "health", "--tunnel").Components[3].URL[:24])
 		contains(t, strings.Join(ask[noProxyJSON](t, sh, 0, "noproxy").NoProxy, ","), ",.k8s.test,", ",10.96.0.0/12,10.244.0.0/16")
@@ -108,7 +108,7 @@ func TestHealthOfAKubeadmNode(t *testing.T) {
 		if release == lab.Old {
 			time.Sleep(15 * time.Second) // it does not release its lease
 		}
-		expect.Equal(t, "ComponentStatus, ended", statuses("False", "True", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus, ended", statuses("False", "True"), componentStatuses(sh, c))
 		expect.Equal(t, "ended, from another host", "scheduler cp1 unhealthy lease", health(t, sh, 1)[3])
 	})
 }
@@ -130,7 +130,7 @@ func TestHealthWithEachComponentApart(t *testing.T) {
 		leader := c.StartScheduler(one)
 		c.StartControllerManager(three)
 		expect.Equal(t, "after a wait", []string{"scheduler one healthy lease", "controller-manager three healthy lease"}, health(t, sh, 0, "--wait", "1m", "--strict")[2:])
-		expect.Equal(t, "ComponentStatus", statuses("False", "False", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus", statuses("False", "False"), componentStatuses(sh, c))
 
 		c.StartScheduler(two, "--bind-address=0.0.0.0")
 		standby := []string{"--target", "scheduler=172.17.0.3:10259", "--wait", "1m", "--strict"}
@@ -142,7 +142,7 @@ func TestHealthWithEachComponentApart(t *testing.T) {
 			}
 		}
 
-		expect.Equal(t, "ComponentStatus with the standby leading", statuses("False", "False", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus with the standby leading", statuses("False", "False"), componentStatuses(sh, c))
 
 		nobody := client.With("KUBECONFIG=" + c.KubeconfigFor(server, c.CA.Issue(pki.Request{Name: "nobody"})))
 		expect.Equal(t, "without rights", []string{api + "healthy probe", "etcd healthy apiserver", "scheduler unknown none", "controller-manager unknown none"}, health(t, nobody, 0))
@@ -166,7 +166,7 @@ func TestHealthOnLoopback(t *testing.T) {
 		_, _, vm, c := twoInterfaces(t, lab.ClusterOptions{Release: release})
 		kubeconfig := c.Kubeconfig(c.URL())
 		sh := vm.With("KUBECONFIG=" + kubeconfig)
-		expect.Equal(t, "ComponentStatus", statuses("True", "True", "True"), componentStatuses(sh, c))
+		expect.Equal(t, "ComponentStatus", statuses("True", "True"), componentStatuses(sh, c))
 		expect.Equal(t, "health", []string{
 			"apiserver 10.0.2.15:6443 healthy probe", "etcd healthy apiserver", "scheduler cp1 healthy lease", "controller-manager cp1 healthy lease", "kubelet cp1 healthy node",
 		}, health(t, sh, 0, "--expect", "etcd,scheduler,controller-manager,kubelet"))
